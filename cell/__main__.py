@@ -1,0 +1,3 @@
+from cell.app.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""Commands, console and reports: thin, and the only code that prints."""

@@ -1,0 +1,1 @@
+"""Errors, compiled kernels, the EM loop and safe files."""

@@ -1,0 +1,39 @@
+"""The decorator that compiles a hot loop."""
+
+import hashlib
+import re
+import sys
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from platformdirs import user_cache_path
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OWN_IMPORT = re.compile(r"^from ((?:cell|drivers)\.[\w.]+) import", re.MULTILINE)
+# Everything that lets loops vectorise, but NaN and infinity keep their meaning.
+_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+
+
+def kernel(function: Function) -> Function:
+    """Compile `function` on its first call, and keep the machine code in the user's cache folder.
+
+    Kernels release the GIL and do not check indices. Do not pass one as an argument: that recompiles in every process.
+    """
+    root = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(Path(root or user_cache_path("robot-cell"), _fingerprint(function.__module__)))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+    finally:
+        numba.config.CACHE_DIR = root
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A hash of a module's source and of all it imports from this project: numba's own key misses the latter."""
+    source = Path(sys.modules[module].__file__ or "").read_text(encoding="utf-8")
+    imported = [_fingerprint(name) for name in _OWN_IMPORT.findall(source) if name in sys.modules]
+    return hashlib.sha256("".join([source, *imported]).encode()).hexdigest()[:16]

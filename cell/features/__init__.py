@@ -1,0 +1,1 @@
+"""From a picture to corners and edge points."""

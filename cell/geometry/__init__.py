@@ -1,0 +1,1 @@
+"""Poses, lenses, kinematic chains, meshes and frames."""

@@ -1,0 +1,51 @@
+"""The type in which recordings, folders, live cells and the simulator all meet."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cell.core.arrays import Array, Image
+from cell.core.errors import InputError
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose
+
+
+@dataclass(frozen=True)
+class ArmError:
+    """How far a reported camera pose may be off: one standard deviation along, and about, each axis."""
+
+    position: float
+    angle: float
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A picture and what is known about it. The base is the frame in which the part rests, turntables included."""
+
+    image: Image
+    time: float = 0.0
+    lens: Lens | None = None
+    base_from_camera: Pose | None = None
+    base_from_flange: Pose | None = None
+    joints: Array | None = None
+    arm_error: ArmError | None = None
+    mask: Array | None = None
+    """True where the picture shows the arm's own fingers, which no job should look at."""
+    name: str = ""
+    """What messages call this frame, such as its picture's file name."""
+
+    def __post_init__(self) -> None:
+        picture = f"The picture {self.name}".strip()
+        if self.image.dtype != np.uint8 or self.image.ndim < 2 or self.image.shape[2:] not in {(), (3,)}:
+            raise InputError(f"{picture} is {self.image.dtype} {self.image.shape}; it must be 8-bit grey or colour.")
+        height, width = self.image.shape[:2]
+        if self.lens and (width, height) != (self.lens.width, self.lens.height):
+            raise InputError(
+                f"{picture} is {width}×{height}, but the lens was calibrated at {self.lens.width}×{self.lens.height}. "
+                "Use this camera's own calibration, or take the pictures at that size."
+            )
+        if self.mask is not None and self.mask.shape != (height, width):
+            raise InputError(f"{picture} is {width}×{height}, but its mask has the shape {self.mask.shape}.")
+        for pose in (self.base_from_camera, self.base_from_flange):
+            if pose and not np.isfinite(pose.matrix).all():
+                raise InputError(f"{picture} has NaN or infinity in its pose. Mend the pose, or leave the picture out.")

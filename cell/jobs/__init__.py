@@ -1,0 +1,1 @@
+"""What the commands and the console do. Jobs yield events and accept a stop."""

@@ -1,0 +1,1 @@
+"""Frames at rest: recordings, folders, video and other tools' formats."""

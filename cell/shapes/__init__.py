@@ -1,0 +1,1 @@
+"""Silhouettes: hidden Markov models and contour features."""

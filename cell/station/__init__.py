@@ -1,0 +1,1 @@
+"""A live cell: device protocols, settings, view planning, safety and capture."""

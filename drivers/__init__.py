@@ -1,0 +1,1 @@
+"""Arms, cameras and the simulator. The cell finds them through entry points."""

@@ -1,0 +1,1 @@
+"""One file a protocol, over one shared serial link."""

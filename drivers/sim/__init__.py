@@ -1,0 +1,1 @@
+"""The simulated cell: world, renderer, firmware emulators and faults."""

@@ -1,0 +1,1 @@
+"""Firmware emulators: the far end of each arm's serial line."""
