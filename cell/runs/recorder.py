@@ -1,0 +1,165 @@
+"""Writing a recording as a run goes."""
+
+import os
+import threading
+import time as clock
+import uuid
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from mcap.writer import Writer
+
+from cell.core.errors import CellError, InputError
+from cell.geometry.frame import Frame
+from cell.runs import messages
+from cell.runs.recording import Recording
+from cell.runs.source import Job
+
+SERIAL_FLUSH_SECONDS = 0.5
+
+
+class Recorder:
+    """Writes an MCAP file. Once `add` returns, the frame survives the death of the process. Any thread may call.
+
+    `settings`, `calibration` and the job's options are JSON values; arrays, poses, paths and dataclasses become such.
+    An existing file is refused, unless it is to be overwritten or resumed. A resumed recording keeps its own job,
+    table, settings and calibration.
+    """
+
+    def __init__(
+        self,
+        path: Path | str,
+        job: Job | None = None,
+        *,
+        table_z: float | None = None,
+        settings: Any = None,
+        calibration: Any = None,
+        overwrite: bool = False,
+        resume: bool = False,
+    ) -> None:
+        self.path, self.frames = Path(path), 0
+        self._lock, self._time, self._flushed_at = threading.RLock(), 0.0, clock.monotonic()
+        earlier = Recording(self.path) if resume else None
+        about = {"job": job, "table_z": table_z, "settings": settings, "calibration": calibration}
+        about_json = messages.to_json(earlier.about if earlier else about).decode()
+        # MCAP's index cannot be reopened, so a resumed recording is a copy that takes the original's place.
+        target = self.path.with_name(f".{uuid.uuid4().hex}.part") if earlier else self.path
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            self._file = target.open("wb" if overwrite else "xb")
+        except OSError as error:
+            if target.is_file() and not overwrite:
+                raise InputError(f"{path} exists already. Choose another name, or pass --overwrite.") from error
+            raise CellError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
+        self._writer = Writer(self._file, chunk_size=1 << 40)  # only `flush` ends a chunk
+        try:
+            with self._writing():
+                self._start(about_json)
+                if earlier:
+                    self._copy(earlier)
+                    target.replace(self.path)
+        except BaseException:
+            self._abandon()
+            target.unlink(missing_ok=True)
+            raise
+
+    def add(self, frame: Frame) -> int:
+        """Store a frame exactly, and return its index."""
+        encoded = list(messages.encode_frame(frame))
+        with self._writing():
+            self._time = frame.time
+            for topic, data in encoded:
+                self._put(topic, data, frame.time, self.frames)
+            self._flush()
+            self.frames += 1
+            return self.frames - 1
+
+    def add_result(self, values: Mapping[str, Any], frame: int | None = None) -> None:
+        """Store what the job made of the frame with that index: by default, of the latest."""
+        with self._writing():
+            index = max(self.frames - 1, 0) if frame is None else frame
+            self._put(messages.RESULTS, messages.to_json(values), self._time, index)
+            self._flush()
+
+    def add_serial(self, data: bytes, *, sent: bool, time: float | None = None) -> None:
+        """Store bytes that went to the arm or came from it. Never raises, so it cannot hold up a stop command."""
+        with suppress(CellError), self._writing():
+            time = self._time if time is None else time
+            self._put(messages.SERIAL, messages.encode_serial(time, sent, data), time, self.frames)
+            if clock.monotonic() - self._flushed_at > SERIAL_FLUSH_SECONDS:
+                self._flush()
+
+    def attach(self, name: str, data: bytes) -> None:
+        """Store a file, such as a model that the job used or made."""
+        with self._writing():
+            self._writer.add_attachment(0, messages.nanoseconds(self._time), name, "application/octet-stream", data)
+            self._flush()
+
+    def close(self) -> None:
+        with self._lock:
+            if not self._file.closed:
+                with self._writing():
+                    self._writer.finish()
+                    self._sync()
+                    self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _start(self, about_json: str) -> None:
+        self._writer.start(library="robot-cell")
+        header = {"format_version": str(messages.FORMAT_VERSION), "about": about_json}
+        self._writer.add_metadata(messages.HEADER, header)
+        for topic, kind in messages.TOPICS.items():
+            schema = self._writer.register_schema(*messages.schema_of(topic))
+            self._writer.register_channel(topic, "protobuf" if kind else "json", schema)
+        self._flush()
+
+    def _copy(self, earlier: Recording) -> None:
+        for name, data in earlier.attachments().items():
+            self.attach(name, data)
+        for chunk in earlier.chunks():
+            for message in chunk:
+                stamp = message.log_time
+                self._writer.add_message(message.channel_id, stamp, message.data, stamp, message.sequence)
+            self._writer.flush()
+        self.frames, self._time = len(earlier), earlier[-1].time if len(earlier) else 0.0
+        self._sync()
+
+    def _put(self, topic: str, data: bytes, time: float, index: int) -> None:
+        stamp = messages.nanoseconds(time)
+        self._writer.add_message(messages.CHANNELS[topic], stamp, data, stamp, index)
+
+    def _flush(self) -> None:
+        self._writer.flush()
+        self._file.flush()
+        self._flushed_at = clock.monotonic()
+
+    def _sync(self) -> None:
+        self._flush()
+        os.fsync(self._file.fileno())
+
+    def _abandon(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        """After a write that failed or was interrupted, nothing more is written: the file reads as cut short."""
+        with self._lock:
+            kept = f"Its {self.frames} finished frames are safe. Make room on the disk, then continue."
+            if self._file.closed:
+                raise CellError(f"The recording {self.path} is closed, or a write to it failed. {kept}")
+            try:
+                yield
+            except OSError as error:
+                self._abandon()
+                raise CellError(f"Cannot write {self.path}: {error.strerror}. {kept}") from error
+            except KeyboardInterrupt:
+                self._abandon()
+                raise

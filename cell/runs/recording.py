@@ -1,0 +1,188 @@
+"""Reading a recording, whole or cut short."""
+
+import json
+import os
+import struct
+from array import array
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from google.protobuf.message import DecodeError
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
+from mcap.opcode import Opcode
+from mcap.records import Attachment, Chunk, Message, Metadata
+from mcap.stream_reader import breakup_chunk
+from mcap.writer import MCAP0_MAGIC
+from zstandard import ZstdError
+
+from cell.core.errors import InputError
+from cell.geometry.frame import Frame
+from cell.runs import messages
+from cell.runs.source import Job, Run
+
+MAX_RECORD_BYTES = 1 << 30
+_RECORD_HEAD = struct.Struct("<BQ")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the recorded job made of the frame with this index, which was taken at this time."""
+
+    frame: int
+    time: float
+    values: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """Bytes on the serial line: `sent` to the arm, or received from it."""
+
+    time: float
+    sent: bool
+    data: bytes
+
+
+class Recording(Run):
+    """An MCAP file that a `Recorder` wrote. It holds no file open, and any thread may read.
+
+    A file that was cut short has no summary, so opening steps over the records' heads instead, and notes which
+    chunks hold what. Each frame has a chunk to itself.
+    """
+
+    def __init__(self, path: Path | str) -> None:
+        self.path, self.complete = Path(path), False
+        self._chunks, self._attachments = array("q"), array("q")
+        self._chunks_of = {channel: array("q") for channel in messages.CHANNELS.values()}
+        with self._reading() as file:
+            header = self._survey(file)
+            if not header:
+                raise InputError(
+                    f"{path} was cut short before its first frame, or is no robot-cell recording. "
+                    "Another program's run must be saved as pictures and poses, for `cell import`."
+                )
+            if (version := int(header["format_version"])) > messages.FORMAT_VERSION:
+                raise InputError(
+                    f"{path} has format {version}; this release reads up to {messages.FORMAT_VERSION}. "
+                    "Upgrade robot-cell."
+                )
+            self.about: dict[str, Any] = json.loads(header["about"])
+            self.job = Job(**self.about["job"]) if self.about["job"] else None
+            self.table_z, self.settings = self.about["table_z"], self.about["settings"]
+            self.calibration = self.about["calibration"]
+
+    def __len__(self) -> int:
+        return len(self._holding(messages.FRAME))
+
+    def describe(self) -> dict[str, Any]:
+        """What `cell show` prints, as JSON values."""
+        ends = [self[0], self[-1]] if len(self) else []
+        return {
+            "frames": len(self),
+            "complete": self.complete,
+            "seconds": ends[1].time - ends[0].time if ends else 0.0,
+            "picture_size": list(ends[0].image.shape[1::-1]) if ends else None,
+            "job": self.job.name if self.job else None,
+            "options": self.job.options if self.job else {},
+            "table_z": self.table_z,
+            "results": len(self._holding(messages.RESULTS)),
+            "attachments": list(self.attachments()),
+        }
+
+    def results(self) -> Iterator[Result]:
+        for message in self._messages(messages.RESULTS):
+            yield Result(message.sequence, message.log_time / 1e9, json.loads(message.data))
+
+    def serial(self) -> Iterator[Traffic]:
+        return (Traffic(*messages.decode_serial(message.data)) for message in self._messages(messages.SERIAL))
+
+    def attachments(self) -> dict[str, bytes]:
+        """Attached files by name; of two with one name, the later. A name is the file's word, so not a safe path."""
+        with self._reading() as file:
+            found = (Attachment.read(_record_at(file, offset)) for offset in self._attachments)
+            return {attachment.name: attachment.data for attachment in found}
+
+    def chunks(self) -> Iterator[list[Message]]:
+        """Every message, in the groups in which they were written."""
+        return map(self._chunk_at, self._chunks)
+
+    def _read(self, index: int) -> Frame:
+        data = {message.channel_id: message.data for message in self._chunk_at(self._holding(messages.FRAME)[index])}
+        with self._reading():
+            return messages.decode_frame(*(data[messages.CHANNELS[name]] for name in (messages.IMAGE, messages.FRAME)))
+
+    def _holding(self, topic: str) -> "array[int]":
+        return self._chunks_of[messages.CHANNELS[topic]]
+
+    def _messages(self, topic: str) -> Iterator[Message]:
+        for offset in self._holding(topic):
+            yield from (message for message in self._chunk_at(offset) if message.channel_id == messages.CHANNELS[topic])
+
+    def _chunk_at(self, offset: int) -> list[Message]:
+        with self._reading() as file:
+            chunk = Chunk.read(_record_at(file, offset))
+            if chunk.uncompressed_size > MAX_RECORD_BYTES:
+                raise ValueError("oversized chunk")
+            return [record for record in breakup_chunk(chunk, validate_crc=True) if isinstance(record, Message)]
+
+    def _survey(self, file: BinaryIO) -> dict[str, str] | None:
+        """Index every whole record, and return the header."""
+        header, size, offset = None, os.fstat(file.fileno()).st_size, len(MCAP0_MAGIC)
+        if file.read(offset) != MCAP0_MAGIC:
+            return None
+        while len(head := file.read(_RECORD_HEAD.size)) == _RECORD_HEAD.size:
+            opcode, length = _RECORD_HEAD.unpack(head)
+            if not opcode or (end := offset + len(head) + length) > size:
+                break
+            if opcode == Opcode.METADATA and not header:
+                metadata = Metadata.read(_record_at(file, offset))
+                header = metadata.metadata if metadata.name == messages.HEADER else None
+            elif opcode == Opcode.CHUNK:
+                if not header:
+                    break
+                self._chunks.append(offset)
+            elif opcode == Opcode.MESSAGE_INDEX:
+                self._chunks_of[int.from_bytes(file.read(2), "little")].append(self._chunks[-1])
+            elif opcode == Opcode.ATTACHMENT:
+                self._attachments.append(offset)
+            elif opcode == Opcode.FOOTER:
+                file.seek(end)
+                self.complete = file.read(len(MCAP0_MAGIC)) == MCAP0_MAGIC
+                break
+            offset = file.seek(end)
+        return header
+
+    @contextmanager
+    def _reading(self) -> Iterator[BinaryIO]:
+        try:
+            with self.path.open("rb") as file:
+                yield file
+        except OSError as error:
+            raise InputError(f"Cannot read the recording {self.path}: {error.strerror}. Check the path.") from error
+        except (
+            McapError,
+            ZstdError,
+            DecodeError,
+            struct.error,
+            LookupError,
+            OverflowError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise InputError(f"The recording {self.path} is damaged. Restore it from a copy.") from error
+
+
+def describe_recording(path: Path | str) -> dict[str, Any]:
+    return Recording(path).describe()
+
+
+def _record_at(file: BinaryIO, offset: int) -> ReadDataStream:
+    file.seek(offset)
+    _, length = _RECORD_HEAD.unpack(file.read(_RECORD_HEAD.size))
+    if length > MAX_RECORD_BYTES:
+        raise ValueError("oversized record")
+    return ReadDataStream(BytesIO(file.read(length)))

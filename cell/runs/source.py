@@ -1,0 +1,40 @@
+"""What every kind of run has in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cell.geometry.frame import Frame
+
+NOMINAL_RATE = 30.0
+"""Frames a second, for pictures that come without times."""
+
+
+@dataclass(frozen=True)
+class Job:
+    """What was being done when a recording was made: a command's name, and its options as JSON values."""
+
+    name: str
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Run(ABC):
+    """Frames at rest. Each pass reads them afresh, one at a time; `run[i]` reads just that one."""
+
+    path: Path
+    table_z: float | None = None
+    job: Job | None = None
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def _read(self, index: int) -> Frame: ...
+
+    def __getitem__(self, index: int) -> Frame:
+        return self._read(range(len(self))[index])
+
+    def __iter__(self) -> Iterator[Frame]:
+        return map(self._read, range(len(self)))
