@@ -1,0 +1,109 @@
+"""A triangle mesh, in metres."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.errors import InputError
+from cell.geometry.pose import Pose
+
+CREASE = math.radians(25)
+"""Faces that meet at less than this belong to one curved surface."""
+
+
+@dataclass(frozen=True, eq=False)
+class Mesh:
+    """(N, 3) vertices, and (M, 3) indices of triangles, anticlockwise from outside. Neighbours share vertices."""
+
+    vertices: Array
+    faces: Array
+
+    @classmethod
+    def load(cls, path: str | Path, metres_per_unit: float = 1.0) -> Mesh:
+        """Read STL, OBJ, PLY, OFF or GLB."""
+        import trimesh
+
+        try:
+            found = trimesh.load_mesh(Path(path), skip_materials=True)
+            found.merge_vertices(merge_tex=True, merge_norm=True)
+            found.update_faces(found.nondegenerate_faces(height=1e-9 * found.scale))
+            found.remove_unreferenced_vertices()
+        except Exception as error:  # each of trimesh's readers fails in its own way
+            raise InputError(f"Cannot read the mesh {path}: {error}. Give an STL, OBJ, PLY or GLB file.") from error
+        if not len(found.faces):
+            raise InputError(f"{path} holds no triangles. Export the part as a surface mesh.")
+        return cls(np.array(found.vertices, float) * metres_per_unit, np.array(found.faces, np.int64))
+
+    @classmethod
+    def joined(cls, *meshes: Mesh) -> Mesh:
+        starts = np.cumsum([0, *(len(mesh.vertices) for mesh in meshes[:-1])])
+        faces = [mesh.faces + start for mesh, start in zip(meshes, starts, strict=True)]
+        return cls(np.vstack([mesh.vertices for mesh in meshes]), np.vstack(faces))
+
+    def moved(self, new_from_old: Pose) -> Mesh:
+        return Mesh(new_from_old.apply(self.vertices), self.faces)
+
+    def standing(self) -> Mesh:
+        """The same mesh with its origin in the middle of its footprint."""
+        low, high = self.bounds
+        return Mesh(self.vertices - [*(low + high)[:2] / 2, low[2]], self.faces)
+
+    @property
+    def bounds(self) -> Array:
+        """(2, 3): the lowest and the highest corner of the bounding box."""
+        return np.array([self.vertices.min(axis=0), self.vertices.max(axis=0)])
+
+    @property
+    def diameter(self) -> float:
+        """The diagonal of the bounding box."""
+        return float(np.linalg.norm(np.ptp(self.vertices, axis=0)))
+
+    @cached_property
+    def triangles(self) -> Array:
+        """(M, 3, 3): each face's corners."""
+        return self.vertices[self.faces]
+
+    @cached_property
+    def normals(self) -> Array:
+        """(M, 3) outward unit normals."""
+        return _unit(self._area_normals)
+
+    @cached_property
+    def corner_normals(self) -> Array:
+        """(M, 3, 3) normals that vary smoothly over curved surfaces, and jump at creases."""
+        vertex = self.faces.ravel()
+        order = np.argsort(vertex, kind="stable")
+        counts = np.bincount(vertex)
+        firsts = np.cumsum(counts) - counts
+        sums, corners = np.zeros((len(vertex), 3)), np.arange(len(vertex))
+        for rank in range(counts.max()):
+            corners = corners[counts[vertex[corners]] > rank]
+            other = order[firsts[vertex[corners]] + rank] // 3
+            smooth = (self.normals[corners // 3] * self.normals[other]).sum(axis=1) > math.cos(CREASE)
+            sums[corners[smooth]] += self._area_normals[other[smooth]]
+        return _unit(sums).reshape(-1, 3, 3)
+
+    def sharp_edges(self, crease: float = CREASE) -> Array:
+        """(K, 2, 3) ends of the edges where faces meet at more than `crease`, or where the surface ends."""
+        pairs = np.sort(self.faces[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1)
+        edges, first, which, counts = np.unique(
+            pairs, axis=0, return_index=True, return_inverse=True, return_counts=True
+        )
+        normals = np.repeat(self.normals, 3, axis=0)
+        bent = (normals * normals[first[which.ravel()]]).sum(axis=1) < math.cos(crease)
+        return self.vertices[edges[(counts == 1) | (np.bincount(which.ravel(), bent) > 0)]]
+
+    @cached_property
+    def _area_normals(self) -> Array:
+        a, b, c = self.triangles.transpose(1, 0, 2)
+        return np.cross(b - a, c - a)
+
+
+def _unit(vectors: Array) -> Array:
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-300)

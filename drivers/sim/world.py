@@ -1,0 +1,117 @@
+"""What the simulated camera looks at: bodies, a table, a printed sheet and a lamp."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from functools import cache
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.arrays import Array, Image
+from cell.core.errors import InputError
+from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from drivers.sim.parts import part
+
+TABLES = ("plain", "wood", "mat", "granite", "plate")
+TEXELS, TEXEL = 1024, 0.0004
+"""A table's pattern is this many texels square, each this many metres, and repeats."""
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    mesh: Mesh
+    base_from_part: Pose = field(default_factory=Pose.identity)
+    albedo: float = 0.8
+    name: str = ""
+
+
+def placed(shape: str | Mesh, x: float = 0.0, y: float = 0.0, yaw: float = 0.0, z: float = 0.0) -> Body:
+    """A built-in part, or any mesh, with its origin at (x, y, z)."""
+    mesh, name = (part(shape), shape) if isinstance(shape, str) else (shape, "")
+    return Body(mesh, Pose.from_rotvec((0, 0, yaw), (x, y, z)), name=name)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """A grey picture, such as a calibration board, printed `width` metres wide and lying on the table, face up.
+
+    Its middle is at (x, y). At zero yaw the picture's right is the base's x, and its top the base's y.
+    """
+
+    picture: Image
+    width: float
+    x: float = 0.0
+    y: float = 0.0
+    yaw: float = 0.0
+
+    @property
+    def texel_from_base(self) -> Array:
+        """The 2×3 map from the table's x and y to the picture's column and row."""
+        rows, columns = self.picture.shape
+        cos, sin = math.cos(self.yaw), math.sin(self.yaw)
+        linear = np.array([[cos, sin], [sin, -cos]]) * columns / self.width
+        return np.column_stack([linear, np.array([columns - 1, rows - 1]) / 2 - linear @ (self.x, self.y)])
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    """One moment of a scene. Make the next with `dataclasses.replace`."""
+
+    bodies: tuple[Body, ...] | list[Body] = ()
+    table: str | None = "wood"
+    """One of `TABLES`, or None for bodies in the air before a plain backdrop."""
+    table_z: float = 0.0
+    light: tuple[float, float, float] = (0.45, 0.25, 0.85)
+    """Towards the lamp, which casts the shadows."""
+    sheet: Sheet | None = None
+
+
+def spiral(
+    spot: ArrayLike = (0.0, 0.0, 0.012),
+    count: int = 40,
+    distance: float = 0.2,
+    elevations: tuple[float, float] = (math.radians(25), math.radians(75)),
+    turns: float = 2.6,
+) -> list[Pose]:
+    """Camera poses that face `spot` and circle it `turns` times, rising from one elevation to the other."""
+    around, up = np.linspace(0, 2 * np.pi * turns, count), np.linspace(*elevations, count)
+    directions = np.column_stack([np.cos(up) * np.cos(around), np.cos(up) * np.sin(around), np.sin(up)])
+    return [Pose.looking_at(spot + distance * direction, spot) for direction in directions]
+
+
+@cache
+def table_pattern(name: str) -> Array:
+    """A table's albedo, (TEXELS, TEXELS)."""
+    random = np.random.default_rng(0)
+
+    def grain(across: int, down: int) -> Array:
+        """Smooth noise of unit scatter that tiles, with this many cells each way."""
+        cells = np.pad(random.standard_normal((down, across), np.float32), 2, mode="wrap")
+        step_x, step_y = TEXELS // across, TEXELS // down
+        smooth = cv2.resize(cells, None, fx=step_x, fy=step_y, interpolation=cv2.INTER_CUBIC)
+        return smooth[2 * step_y : -2 * step_y, 2 * step_x : -2 * step_x]
+
+    def from_lines(pitch: int) -> Array:
+        return np.abs(np.arange(TEXELS) % pitch - pitch / 2)
+
+    match name:
+        case "plain":
+            albedo = 0.36 + 0.008 * grain(16, 16)
+        case "wood":
+            rings = np.sin(np.arange(TEXELS)[:, None] * 2 * np.pi / 32 + 3 * grain(4, 16))
+            albedo = 0.42 + 0.05 * rings**3 + 0.03 * grain(16, 256) + 0.02 * grain(8, 8)
+        case "mat":
+            line = np.clip(1.6 - from_lines(64), 0, 1)
+            albedo = 0.24 + 0.25 * np.maximum(line, line[:, None]) + 0.01 * grain(256, 256)
+        case "granite":
+            albedo = 0.38 + 0.06 * grain(256, 256) + 0.04 * grain(64, 64)
+        case "plate":
+            hole = np.clip(8 - np.hypot(from_lines(64), from_lines(64)[:, None]), 0, 1)
+            albedo = 0.5 - 0.4 * hole + 0.012 * grain(8, 512)
+        case _:
+            raise InputError(f"There is no table {name!r}. Choose from {', '.join(TABLES)}.")
+    return np.ascontiguousarray(albedo, np.float32)
