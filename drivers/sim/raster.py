@@ -97,37 +97,45 @@ def _pour(
 
 
 @kernel
+def _nearest(grid: Grid, x: float, y: float) -> tuple[int, float, float, float]:
+    """The first triangle on a ray or -1, two of its barycentric weights, and the sum of all three."""
+    w, starts, members, left, top, density, size = grid
+    found, best_a, best_b, best = -1, 0.0, 0.0, 0.0
+    cell = int((y - top) * density) * size + int((x - left) * density)
+    for k in range(starts[cell], starts[cell + 1]):
+        t = members[k]
+        a = w[t, 0] * x + w[t, 1] * y + w[t, 2]
+        b = w[t, 3] * x + w[t, 4] * y + w[t, 5]
+        c = w[t, 6] * x + w[t, 7] * y + w[t, 8]
+        if min(a, b, c) > -1e-9 and a + b + c > best:
+            found, best_a, best_b, best = t, a, b, a + b + c
+    return found, best_a, best_b, best
+
+
+@kernel
+def _covers(grid: Grid, x: float, y: float) -> bool:
+    return (0 <= (x - grid.left) * grid.density < grid.size) & (0 <= (y - grid.top) * grid.density < grid.size)
+
+
+@kernel
+def _bilinear(picture: Array, u: float, v: float, wrap: int) -> float:
+    column, row = math.floor(u), math.floor(v)
+    u, v = u - column, v - row
+    left, right, top, bottom = column & wrap, (column + 1) & wrap, row & wrap, (row + 1) & wrap
+    upper = picture[top, left] * (1 - u) + picture[top, right] * u
+    return upper * (1 - v) + (picture[bottom, left] * (1 - u) + picture[bottom, right] * u) * v
+
+
+@kernel
 def trace(scene: Scene, eye: Grid, lamp: Grid, rays: Array, shades: Array, labels: Array) -> None:
     """Fill in the brightness of (N, 2) rays, and labels that differ wherever an edge lies between two of them."""
     m, to_lamp, normals, albedos = scene.base_from_camera, scene.lamp_from_camera, scene.normals, scene.albedos
     pattern, sheet, to_sheet = scene.pattern, scene.sheet, scene.sheet_texel_from_base
     wrap, per_metre = len(pattern) - 1, 1 / scene.texel
 
-    # Closures are inlined. A call to another kernel would count references to its arrays, at every pixel.
-    def nearest(grid: Grid, x: float, y: float) -> tuple[int, float, float, float]:
-        found, best_a, best_b, best = -1, 0.0, 0.0, 0.0
-        column, row = (x - grid.left) * grid.density, (y - grid.top) * grid.density
-        if 0 <= column < grid.size and 0 <= row < grid.size:
-            cell = int(row) * grid.size + int(column)
-            for k in range(grid.starts[cell], grid.starts[cell + 1]):
-                t = grid.members[k]
-                a = grid.weights[t, 0] * x + grid.weights[t, 1] * y + grid.weights[t, 2]
-                b = grid.weights[t, 3] * x + grid.weights[t, 4] * y + grid.weights[t, 5]
-                c = grid.weights[t, 6] * x + grid.weights[t, 7] * y + grid.weights[t, 8]
-                if min(a, b, c) > -1e-9 and a + b + c > best:
-                    found, best_a, best_b, best = t, a, b, a + b + c
-        return found, best_a, best_b, best
-
-    def bilinear(picture: Array, u: float, v: float, mask: int) -> float:
-        column, row = math.floor(u), math.floor(v)
-        u, v = u - column, v - row
-        left, right, top, bottom = column & mask, (column + 1) & mask, row & mask, (row + 1) & mask
-        upper = picture[top, left] * (1 - u) + picture[top, right] * u
-        return upper * (1 - v) + (picture[bottom, left] * (1 - u) + picture[bottom, right] * u) * v
-
     for i in range(len(rays)):
         x, y = rays[i, 0], rays[i, 1]
-        t, a, b, nearness = nearest(eye, x, y)
+        t, a, b, nearness = _nearest(eye, x, y) if _covers(eye, x, y) else (-1, 0.0, 0.0, 0.0)
         descent = -(m[2, 0] * x + m[2, 1] * y + m[2, 2])
         if scene.has_table and m[2, 3] > 0 and descent > max(nearness * m[2, 3] * (1 - 1e-9), 1e-3):
             z, label, nx, ny, nz = m[2, 3] / descent, -1, m[2, 0], m[2, 1], m[2, 2]
@@ -136,12 +144,12 @@ def trace(scene: Scene, eye: Grid, lamp: Grid, rays: Array, shades: Array, label
             u = to_sheet[0, 0] * east + to_sheet[0, 1] * north + to_sheet[0, 2]
             v = to_sheet[1, 0] * east + to_sheet[1, 1] * north + to_sheet[1, 2]
             if 0 <= u < sheet.shape[1] - 1 and 0 <= v < sheet.shape[0] - 1:
-                tone = bilinear(sheet, u, v, -1) / 255
+                tone = _bilinear(sheet, u, v, -1) / 255
                 albedo, label = INK + (PAPER - INK) * tone, -2 - int(tone * 7.99)
             else:
                 # Where a pixel spans many texels, the pattern fades to its mean instead of aliasing.
                 contrast = min(1.0, 3 * scene.texel * scene.focal * descent / z)
-                albedo = bilinear(pattern, east * per_metre, north * per_metre, wrap)
+                albedo = _bilinear(pattern, east * per_metre, north * per_metre, wrap)
                 albedo = scene.pattern_mean + contrast * (albedo - scene.pattern_mean)
         elif t >= 0:
             z, label, albedo, c = 1 / nearness, t, albedos[t], nearness - a - b
@@ -158,7 +166,7 @@ def trace(scene: Scene, eye: Grid, lamp: Grid, rays: Array, shades: Array, label
             reach = 1 / (to_lamp[2, 3] + z * (to_lamp[2, 0] * x + to_lamp[2, 1] * y + to_lamp[2, 2]))
             lamp_x = (to_lamp[0, 3] + z * (to_lamp[0, 0] * x + to_lamp[0, 1] * y + to_lamp[0, 2])) * reach
             lamp_y = (to_lamp[1, 3] + z * (to_lamp[1, 0] * x + to_lamp[1, 1] * y + to_lamp[1, 2])) * reach
-            if nearest(lamp, lamp_x, lamp_y)[3] > reach * (1 + 1e-6):
+            if _covers(lamp, lamp_x, lamp_y) and _nearest(lamp, lamp_x, lamp_y)[3] > reach * (1 + 1e-6):
                 direct = 0.0
         # The room's light is brighter from above and from one side, so faces in shade differ too.
         room = 0.44 + 0.14 * (m[2, 0] * nx + m[2, 1] * ny + m[2, 2] * nz)
