@@ -13,8 +13,9 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.kernel import kernel
 
-SAMPLES = 21  # a Fibonacci lattice, on which an edge in any direction is placed to about 1/40 pixel
-SAMPLE_STRIDE = 13
+ROOKS = (3, 8, 17, 0, 13, 7, 15, 5, 10, 1, 18, 9, 14, 4, 12, 6, 19, 2, 11, 16)
+"""The row of each column's sample in a pixel. Found by search: it places an edge in any direction to 0.04 pixel."""
+SAMPLES = len(ROOKS)
 BACKDROP = 0.22
 INK, PAPER = 0.06, 0.85
 
@@ -201,6 +202,6 @@ def rays_within(rays: Array, pixels: Array) -> Array:
             across = rays[row, left + 1, axis] - rays[row, left, axis]
             down = rays[top + 1, column, axis] - rays[top, column, axis]
             for k in range(SAMPLES):
-                u, v = (k + 0.5) / SAMPLES - 0.5, (k * SAMPLE_STRIDE % SAMPLES + 0.5) / SAMPLES - 0.5
+                u, v = (k + 0.5) / SAMPLES - 0.5, (ROOKS[k] + 0.5) / SAMPLES - 0.5
                 within[i * SAMPLES + k, axis] = rays[row, column, axis] + u * across + v * down
     return within
