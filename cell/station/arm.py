@@ -1,0 +1,133 @@
+"""What the cell asks of an arm, and what an arm declares about itself."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BaseModel, ConfigDict, Field
+from serial.tools.list_ports import comports
+
+from cell.core.arrays import Array
+from cell.core.clock import Clock
+from cell.core.errors import DeviceError, InputError
+from cell.geometry.chain import Chain
+
+Tap = Callable[[float, Literal["sent", "received"], bytes], None]
+"""Hears all serial traffic, with the clock's time, so that it can be recorded."""
+
+
+class ArmStoppedError(DeviceError):
+    """`stop` ended this move, or came before it."""
+
+
+class NotHomedError(DeviceError):
+    """The arm does not know where it is, and stays put until `home` has run."""
+
+
+class ArmSettings(BaseModel):
+    """The settings that all serial arms share. A driver adds its own in a subclass."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    port: str = Field(min_length=1, description="Serial port; a path under /dev/serial/by-id survives replugging.")
+    baud: int = Field(115200, gt=0, le=12_000_000, description="Baud rate.")
+    path_tolerance: float = Field(
+        6.0, gt=0, le=45, description="Degrees (mm for a slide) that a joint may stray from the path before a stop."
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """An arm's geometry and pace.
+
+    `chain` leads from the frame in which the part rests to the flange. Axes that carry the part therefore come first,
+    reversed, and a turntable under a fixed camera is planned like any arm.
+    """
+
+    chain: Chain
+    top_speeds: Array
+    """(n,) radians or metres a second."""
+    radii: Array
+    """(n + 1,) radii of capsules between the origins of consecutive `chain.frames`; 0 where there is no link."""
+    rest: Array
+    """(n,) the posture in which torque may be released."""
+    room_frame: int = 0
+    """Which of `chain.frames` stands still in the room: the number of axes that carry the part."""
+
+    @property
+    def units(self) -> Array:
+        """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
+        return np.where(self.chain.slides, 1e-3, np.pi / 180)
+
+    def quote(self, joint: int, value: float) -> str:
+        return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Joint values that further readings confirmed, and the clock's time when they held."""
+
+    joints: Array
+    time: float
+    moving: bool = False
+    """Whether a move is still under way."""
+
+
+class Arm(Protocol):
+    """An arm's driver. Every call has a deadline, may come from any thread, and fails with a `CellError`."""
+
+    Settings: ClassVar[type[ArmSettings]]
+    body: Body
+    """Known without connecting. `connect` may narrow its limits."""
+    homed: bool
+    """Whether the arm knows where it is. Always true of arms with absolute encoders."""
+    remarks: list[str]
+    """What `connect` found that the operator should know, but that stops nothing."""
+
+    def __init__(self, settings: Any, clock: Clock, tap: Tap | None = None) -> None:
+        """Open nothing yet."""
+
+    def connect(self) -> None:
+        """Take the port and check who answers. Nothing moves, and torque stays as it is."""
+
+    def close(self) -> None:
+        """Stop any move and free the port. Torque stays as it is."""
+
+    def home(self) -> None:
+        """Find the position, if it is unknown. The firmware picks the path, so the operator must have agreed."""
+
+    def read(self) -> Reading:
+        """Fresh joint values. After `start`, call it until `moving` is false: it also watches over the move."""
+
+    def start(self, goal: ArrayLike, speed: float) -> None:
+        """Set off on the straight line in joint space, at this share (0 to 1) of the top speeds."""
+
+    def move(self, goal: ArrayLike, speed: float) -> Reading:
+        """`start`, then wait until the arm is still and near the goal. Any failure leaves it stopped and holding."""
+
+    def stop(self) -> None:
+        """Halt and keep holding. Moves raise `ArmStoppedError` until `hold` is called, so none can slip past."""
+
+    def hold(self) -> None:
+        """Switch torque on where the arm stands, without a jump, and allow moves again."""
+
+    def release(self) -> None:
+        """Switch torque off. The arm may fall: park it first."""
+
+
+def plugin(group: str, name: str) -> Any:
+    """Load the arm `name` from the entry points "cell.arms" (drivers) or "cell.emulators"."""
+    installed = entry_points(group=group)
+    if name.lower() not in installed.names:
+        raise InputError(f"There is no arm called {name!r}. Choose one of: {', '.join(sorted(installed.names))}.")
+    return installed[name.lower()].load()
+
+
+def list_ports() -> dict[str, str]:
+    """The serial ports of this computer and what is on each, by a name that survives replugging where there is one."""
+    stable = {str(link.resolve()): str(link) for link in Path("/dev/serial/by-id").glob("*")}
+    return {stable.get(port.device, port.device): port.description for port in sorted(comports())}

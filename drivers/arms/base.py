@@ -1,0 +1,320 @@
+"""What all serial arms do alike: confirm readings, check goals, watch over moves, and stop."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import ClassVar, Self, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.arrays import Array
+from cell.core.clock import Clock
+from cell.core.errors import DeviceError, InputError
+from cell.station.arm import ArmSettings, ArmStoppedError, Body, NotHomedError, Reading, Tap
+from drivers.arms.identify import explain_silence
+from drivers.arms.link import Link, PreemptedError, SilenceError
+
+Result = TypeVar("Result")
+
+READ_TRIES = 15
+SEND_TRIES = 4
+HALT_TRIES = 4
+PATIENCE = 1.0  # seconds that an arm may stand short of its goal before the command is taken for lost
+OVERTRAVEL = 12.0  # degrees or millimetres past a limit, beyond which a reading is impossible
+
+
+@dataclass
+class Move:
+    start: Array
+    goal: Array
+    speed: float
+    deadline: float
+    anchor: Reading
+    """The first of the latest run of equal readings."""
+    sent: int = 1
+
+
+class SerialArm(ABC):
+    """An `Arm`, given the few methods below that speak a protocol. Tolerances are in degrees or millimetres."""
+
+    Settings: ClassVar[type[ArmSettings]] = ArmSettings
+    name: ClassVar[str]
+    silence_hint: ClassVar[str] = ""
+    needs_homing: ClassVar[bool] = False
+    jitter: ClassVar[float] = 0.1
+    """By how much readings of a resting joint differ."""
+    arrival_tolerance: ClassVar[float] = 2.5
+    settle_time: ClassVar[float] = 0.15
+    poll_time: ClassVar[float] = 0.06
+
+    def __init__(self, settings: ArmSettings, clock: Clock, tap: Tap | None = None) -> None:
+        self.settings, self.clock = settings, clock
+        self.body = self.describe(settings)
+        self.homed = not self.needs_homing
+        self.remarks: list[str] = []
+        self.link = Link(settings.port, settings.baud, clock, tap)
+        self._lock, self._stop_lock = threading.RLock(), threading.RLock()
+        self._move: Move | None = None
+        self._holding = self._stopped = False
+
+    @classmethod
+    @abstractmethod
+    def describe(cls, settings: ArmSettings) -> Body: ...
+
+    @abstractmethod
+    def _greet(self) -> None:
+        """Check that the right device answers and is fit for use, moving nothing."""
+
+    @abstractmethod
+    def _sample(self) -> Array:
+        """One unconfirmed reading. Raises if the device reports a fault."""
+
+    @abstractmethod
+    def _send(self, start: Array, goal: Array, speed: float) -> None:
+        """Command a move. It is sent again if the arm does not set off."""
+
+    @abstractmethod
+    def _halt(self) -> None: ...
+
+    @abstractmethod
+    def _hold(self) -> None: ...
+
+    @abstractmethod
+    def _release(self) -> None: ...
+
+    def _finished(self) -> bool:
+        """Whether the firmware, too, thinks that the move is over."""
+        return True
+
+    def _home(self) -> None:
+        raise NotImplementedError
+
+    def connect(self) -> None:
+        self._exclusively(self._connect)
+
+    def close(self) -> None:
+        try:
+            if self._move:
+                self.stop()
+        finally:
+            with self._lock:
+                self.link.close()
+
+    def __enter__(self) -> Self:
+        self.connect()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def home(self) -> None:
+        def sweep() -> None:
+            self._refuse_if_stopped()
+            if not self.homed:
+                self._halting_on_failure(self._home)
+                self.homed = True
+
+        self._exclusively(sweep)
+
+    def read(self) -> Reading:
+        return self._exclusively(lambda: self._halting_on_failure(self._watch) if self._move else self._confirmed())
+
+    def start(self, goal: ArrayLike, speed: float) -> None:
+        checked = self._checked(goal, speed)
+        self._exclusively(lambda: self._start(checked, speed))
+
+    def move(self, goal: ArrayLike, speed: float) -> Reading:
+        self.start(goal, speed)
+        try:
+            while (reading := self.read()).moving:
+                self.clock.sleep(self.poll_time)
+        except BaseException:
+            self._exclusively(self._abandon_move)
+            raise
+        self._refuse_if_stopped()
+        self._check_arrival(reading, np.asarray(goal, float))  # another thread's `read` may have met the failure
+        return reading
+
+    def stop(self) -> None:
+        self._stopped = True
+        with self._stop_lock:
+            self.link.preempt.set()
+            with self._lock:
+                self.link.preempt.clear()
+                if self.link.is_open:
+                    self._stand_still()
+
+    def hold(self) -> None:
+        self._exclusively(self._take_hold)
+        self._stopped = False
+
+    def release(self) -> None:
+        def let_go() -> None:
+            self._abandon_move()
+            self._holding = False
+            self._release()
+
+        self._exclusively(let_go)
+
+    def _exclusively(self, action: Callable[[], Result]) -> Result:
+        """Run with the line to ourselves. A stop takes the line away; the action then starts over."""
+        while True:
+            with self._stop_lock:
+                pass
+            with self._lock, suppress(PreemptedError):
+                return action()
+
+    def _halting_on_failure(self, action: Callable[[], Result]) -> Result:
+        try:
+            return action()
+        except PreemptedError:
+            raise
+        except BaseException:
+            with suppress(DeviceError, PreemptedError):  # the first failure is the one to report
+                self._stand_still()
+            raise
+
+    def _connect(self) -> None:
+        self.homed, self.remarks, self._move = not self.needs_homing, [], None
+        self._holding = self._stopped = False
+        self.link.open()
+        try:
+            try:
+                self._greet()
+            except SilenceError as error:
+                raise DeviceError(explain_silence(self.link, self.name) or f"{error}{self.silence_hint}") from error
+        except BaseException:
+            self.link.close()
+            raise
+
+    def _checked(self, goal: ArrayLike, speed: float) -> Array:
+        joints, chain, quote = np.array(goal, float), self.body.chain, self.body.quote
+        if joints.shape != (len(chain),) or not np.isfinite(joints).all():
+            raise InputError(f"A goal for this arm is {len(chain)} finite numbers, not {joints.tolist()}.")
+        if not 0 < speed <= 1:
+            raise InputError(f"The speed is a share of the top speed, above 0 and at most 1, not {speed}.")
+        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)):
+            raise InputError(
+                f"{chain.names[i]} cannot go to {quote(i, joints[i])}: its limits are {quote(i, chain.lower[i])} "
+                f"and {quote(i, chain.upper[i])}. Nothing was sent."
+            )
+        return joints
+
+    def _refuse_if_stopped(self) -> None:
+        if self._stopped:
+            raise ArmStoppedError("The arm was stopped, and holds its place. It moves again after `hold`.")
+
+    def _take_hold(self) -> None:
+        self._abandon_move()
+        self._hold()
+        self._holding = True
+
+    def _start(self, goal: Array, speed: float) -> None:
+        self._refuse_if_stopped()
+        self._abandon_move()
+        if not self.homed:
+            raise NotHomedError("The arm is not homed, so it does not know where it is. Clear its space and home it.")
+        if not self._holding:
+            self._take_hold()
+        here = self._confirmed()
+        self._refuse_if_stopped()
+        deadline = here.time + 4 * self._duration(here.joints, goal, speed) + 3 * SEND_TRIES * PATIENCE
+        self._move = Move(here.joints, goal, speed, deadline, here)
+        self._halting_on_failure(lambda: self._send(here.joints, goal, speed))
+
+    def _duration(self, start: Array, goal: Array, speed: float) -> float:
+        return float((np.abs(goal - start) / self.body.top_speeds).max() / speed)
+
+    def _confirmed(self) -> Reading:
+        """The median of three readings in a row that agree. No protocol here has a checksum that could be trusted."""
+        body, chain, units = self.body, self.body.chain, self.body.units
+        times: deque[float] = deque(maxlen=3)
+        samples: deque[Array] = deque(maxlen=3)
+        for _ in range(READ_TRIES):
+            samples.append(self._sample())
+            times.append(self.clock.now())
+            if len(samples) < 3:
+                continue
+            low, middle, high = np.sort(samples, axis=0)
+            slack = self.jitter * units
+            if (high - low > body.top_speeds * (times[2] - times[0]) + slack).any():
+                continue
+            if (np.abs(samples[1] - middle) > slack).any():  # real motion does not turn back within three readings
+                continue
+            beyond = np.maximum(chain.lower - middle, middle - chain.upper) > OVERTRAVEL * units
+            for i in np.flatnonzero(beyond & self.homed):
+                raise DeviceError(
+                    f"{chain.names[i]} reads {body.quote(i, middle[i])}, which is impossible: that is far past its "
+                    "limits. Check the servo's cable and zero, then switch the arm off and on."
+                )
+            return Reading(middle, times[1])
+        raise DeviceError(f"The readings from {self.link.port} contradict each other. Check the cable and its shield.")
+
+    def _watch(self) -> Reading:
+        move, reading = self._move, self._confirmed()
+        assert move is not None
+        self._check_path(reading, move)
+        if not self._same(reading, move.anchor):
+            move.anchor = reading
+        rested = reading.time - move.anchor.time
+        if self._near(reading, move.goal):
+            if rested >= self.settle_time and self._finished():
+                self._move = None
+                return reading
+        elif rested >= PATIENCE:
+            self._finished()  # the firmware may know why
+            if move.sent == SEND_TRIES:
+                self._check_arrival(reading, move.goal)
+            move.sent, move.anchor = move.sent + 1, reading
+            self._send(reading.joints, move.goal, move.speed)
+        if reading.time > move.deadline:
+            raise DeviceError("The arm did not come to rest in time, and was stopped. Check its load and its supply.")
+        return Reading(reading.joints, reading.time, moving=True)
+
+    def _same(self, one: Reading, other: Reading) -> bool:
+        return bool((np.abs(one.joints - other.joints) <= self.jitter * self.body.units).all())
+
+    def _near(self, reading: Reading, goal: Array) -> bool:
+        return bool((np.abs(reading.joints - goal) <= self.arrival_tolerance * self.body.units).all())
+
+    def _check_arrival(self, reading: Reading, goal: Array) -> None:
+        if not self._near(reading, goal):
+            i, quote = int(np.argmax(np.abs(reading.joints - goal) / self.body.units)), self.body.quote
+            raise DeviceError(
+                f"{self.body.chain.names[i]} stopped at {quote(i, reading.joints[i])} and never arrived at "
+                f"{quote(i, goal[i])}. Check that nothing blocks it, and that its motor has power."
+            )
+
+    def _check_path(self, reading: Reading, move: Move) -> None:
+        """Only the straight line was checked for clearance, so a stuck joint or a garbled goal must end the move."""
+        line, gone = (move.goal - move.start) / self.body.units, (reading.joints - move.start) / self.body.units
+        astray = np.abs(gone - line * np.clip(gone @ line / (line @ line + 1e-12), 0, 1))
+        if astray.max() > self.settings.path_tolerance:
+            # Blame the joint whose own progress differs most from the others'.
+            shares = gone / np.where(np.abs(line) > 1, line, np.nan)
+            typical = np.clip(np.nanmedian(shares), 0, 1) if np.isfinite(shares).sum() > 2 else None
+            i = int(np.argmax(astray if typical is None else np.abs(gone - line * typical)))
+            raise DeviceError(
+                f"{self.body.chain.names[i]} left the planned path, at {self.body.quote(i, reading.joints[i])} on its "
+                f"way to {self.body.quote(i, move.goal[i])}, and the arm was stopped. Check that nothing blocks it, "
+                "and check the cable."
+            )
+
+    def _abandon_move(self) -> None:
+        if self._move:
+            self._stand_still()
+
+    def _stand_still(self) -> None:
+        """Halt until readings show it: a stop command can be lost like any other."""
+        self._move = None
+        for _ in range(HALT_TRIES):
+            self._halt()
+            before = self._confirmed()
+            self.link.pause(self.settle_time)
+            if self._same(before, self._confirmed()):
+                return
+        raise DeviceError("The arm keeps moving although it was told to stop. Press its stop button or cut its power.")

@@ -1,0 +1,106 @@
+"""The metal behind a firmware: where its motors are at any time, and where the joints truly are."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.arrays import Array
+from cell.core.clock import Clock
+from cell.station.arm import Body
+
+HISTORY = 2000  # strokes kept for questions about the past
+
+
+@dataclass(frozen=True)
+class Grade:
+    """How far true joints are from their readings, in degrees (millimetres for a slide)."""
+
+    offset: float
+    """Each joint's zero is off by between half of this and all of it."""
+    backlash: float
+    """The whole play between motor and link."""
+    sag: float
+    """The droop of a joint under the longest lever."""
+    encoder_step: float = 0.0
+
+
+PRECISE = Grade(offset=0.005, backlash=0.005, sag=0.005)
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """A move of the motors with a trapezoid of speed. `durations` has one value a joint."""
+
+    began: float
+    start: Array
+    goal: Array
+    durations: Array
+    ramp: float
+    play: Array
+    """Where each link sat in its backlash as the stroke began."""
+
+    def at(self, time: float) -> Array:
+        if time >= self.began + self.durations.max():
+            return self.goal
+        durations = np.maximum(self.durations, 1e-9)
+        t, ramp = np.clip(time - self.began, 0, durations), np.minimum(max(self.ramp, 1e-9), durations / 2)
+        rising, falling = np.minimum(t, ramp), np.maximum(t - durations + ramp, 0)
+        share = (t - rising + (rising**2 - falling**2) / (2 * ramp)) / (durations - ramp)
+        return self.start + (self.goal - self.start) * share
+
+
+class Mechanics:
+    def __init__(self, body: Body, clock: Clock, grade: Grade, random: np.random.Generator, start: ArrayLike) -> None:
+        self.body, self.clock, self.grade = body, clock, grade
+        count = len(body.chain)
+        self.offsets = grade.offset * body.units * random.uniform(0.5, 1, count) * random.choice((-1, 1), count)
+        self._reach = np.linalg.norm(np.diff(body.chain.frames(body.rest)[:, :3, 3], axis=0), axis=1).sum() + 1e-3
+        here = np.array(start, float)
+        self._strokes = [Stroke(clock.now(), here, here, np.zeros(count), 0.0, np.zeros(count))]
+
+    @property
+    def goal(self) -> Array:
+        return self._strokes[-1].goal
+
+    @property
+    def ends(self) -> float:
+        return self._strokes[-1].began + float(self._strokes[-1].durations.max())
+
+    @property
+    def moving(self) -> bool:
+        return self.clock.now() < self.ends
+
+    def drive(self, goal: Array, durations: ArrayLike, ramp: float = 0.0, delay: float = 0.0) -> None:
+        """Replace the present stroke."""
+        now = self.clock.now()
+        here, play = self._motors_and_play(now)
+        kept = [stroke for stroke in self._strokes[-1:] if stroke.began <= now]
+        stroke = Stroke(now + delay, here, np.array(goal, float), np.zeros(len(here)) + durations, ramp, play)
+        halted = Stroke(now, here, here, np.zeros(len(here)), 0.0, play)
+        self._strokes = [*self._strokes[-HISTORY:-1], *kept, *([halted] if delay else []), stroke]
+
+    def halt(self) -> None:
+        self.drive(self.motors(), 0.0)
+
+    def motors(self) -> Array:
+        return self._stroke(self.clock.now()).at(self.clock.now())
+
+    def encoders(self) -> Array:
+        step = self.grade.encoder_step * self.body.units
+        return np.rint(self.motors() / step) * step if self.grade.encoder_step else self.motors()
+
+    def true_joints(self, time: float) -> Array:
+        motors, play = self._motors_and_play(time)
+        levers = self.body.chain.jacobian(motors)[2] * ~self.body.chain.slides
+        return motors + play + self.offsets - self.grade.sag * self.body.units * levers / self._reach
+
+    def _stroke(self, time: float) -> Stroke:
+        strokes = self._strokes
+        return strokes[max(bisect_right(strokes, time, key=lambda stroke: stroke.began) - 1, 0)]
+
+    def _motors_and_play(self, time: float) -> tuple[Array, Array]:
+        stroke, half = self._stroke(time), self.grade.backlash * self.body.units / 2
+        motors = stroke.at(time)
+        return motors, np.clip(stroke.play - (motors - stroke.start), -half, half)
