@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 import numpy as np
 import yaml
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from cell.calibration.pose_map import PoseMap
 from cell.core.arrays import Array
+from cell.core.documents import read_yaml, validate
 from cell.core.errors import InputError
 from cell.core.files import atomic_write
 from cell.geometry.frame import ArmError, Frame
@@ -52,6 +54,9 @@ class Calibration:
     """The table is this frame's plane z = 0, with z up; its origin is where the board's middle lay."""
     joint_offsets: tuple[float, ...] = ()
     """Each joint's true position less its reported one."""
+    joint_backlash: tuple[float, ...] = ()
+    """The whole play between each motor and its link."""
+    pose_map: PoseMap | None = None
     arm_error: ArmError | None = None
     """What remains of the error in a camera pose."""
     camera_delay: float = 0.0
@@ -62,18 +67,31 @@ class Calibration:
     def table_z(self) -> float | None:
         return float(self.base_from_table.translation[2]) if self.base_from_table else None
 
-    def corrected_joints(self, reported: Array) -> Array:
-        """Where the joints truly are. The flange's pose is the chain's at these."""
+    def corrected_joints(self, reported: Array, approach: Array | None = None) -> Array:
+        """Where the joints truly are. The flange's pose is the chain's at these.
+
+        `approach` is +1 for a joint that last moved up, and -1 for down: see `approach_after`.
+        """
         if self.joint_offsets and len(self.joint_offsets) != len(reported):
             raise InputError(
                 f"The calibration is for an arm of {len(self.joint_offsets)} joints, and this one has {len(reported)}. "
                 "Run `cell calibrate` on this arm."
             )
-        return reported + np.array(self.joint_offsets or 0.0)
+        lag = 0.0 if approach is None else approach * np.array(self.joint_backlash or 0.0) / 2
+        return reported + np.array(self.joint_offsets or 0.0) - lag
+
+    def approach_after(self, approach: Array, travel: Array) -> Array:
+        """Where in its play each joint is, from -1 to 1, after a further `travel`. Start from zeros."""
+        return np.clip(approach + 2 * travel / np.maximum(self.joint_backlash or 0.0, 1e-9), -1, 1)
+
+    def base_from_camera(self, base_from_flange: Pose) -> Pose:
+        """The camera's pose. Use this rather than the bare product: it also takes out the arm's mapped error."""
+        corrected = self.pose_map.corrected(base_from_flange) if self.pose_map else base_from_flange
+        return corrected @ self.flange_from_camera
 
     def apply(self, frame: Frame) -> Frame:
         """Give a frame this lens and, if it has the flange's pose, the camera's."""
-        base_from_camera = frame.base_from_flange @ self.flange_from_camera if frame.base_from_flange else None
+        base_from_camera = self.base_from_camera(frame.base_from_flange) if frame.base_from_flange else None
         return replace(frame, lens=self.lens, base_from_camera=base_from_camera, arm_error=self.arm_error)
 
     def as_document(self) -> dict[str, Any]:
@@ -85,15 +103,25 @@ class Calibration:
             flange_from_camera=self.flange_from_camera.matrix.tolist(),
             base_from_table=self.base_from_table.matrix.tolist() if self.base_from_table else None,
             joint_offsets=self.joint_offsets,
+            joint_backlash=self.joint_backlash,
             arm_error=self.arm_error,
             camera_delay=self.camera_delay,
             verdict=self.verdict,
+            pose_map=np.vstack(astuple(self.pose_map)).tolist() if self.pose_map else None,
         ).model_dump(mode="json", exclude_none=True)
 
     @classmethod
-    def from_document(cls, content: Any) -> Calibration:
+    def from_document(cls, content: Mapping[str, Any], source: Path | str = "The calibration") -> Calibration:
         """The reverse of `as_document`."""
-        return _Document.model_validate(content).calibration()
+        if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
+            raise InputError(
+                f"{source} has format {version}; this release reads up to {FORMAT_VERSION}. Upgrade robot-cell."
+            )
+        if not any(key.lower() == "flange_from_camera" for key in content):
+            raise InputError(
+                f"{source} is no calibration: it lacks flange_from_camera. Make one with `cell calibrate`."
+            )
+        return validate(content, _Document, source).calibration()
 
     def save(self, path: Path) -> None:
         text = yaml.safe_dump(self.as_document(), sort_keys=False, default_flow_style=None, width=120)
@@ -102,10 +130,7 @@ class Calibration:
 
     @classmethod
     def load(cls, path: Path) -> Calibration:
-        try:
-            return cls.from_document(yaml.safe_load(Path(path).read_bytes()))
-        except (OSError, yaml.YAMLError, ValidationError) as error:
-            raise InputError(f"Cannot read the calibration {path}: {error}. Run `cell calibrate`.") from error
+        return cls.from_document(read_yaml(Path(path)), path)
 
 
 class _Document(BaseModel):
@@ -117,16 +142,31 @@ class _Document(BaseModel):
     flange_from_camera: list[tuple[float, float, float, float]]
     base_from_table: list[tuple[float, float, float, float]] | None = None
     joint_offsets: tuple[float, ...] = ()
+    joint_backlash: tuple[float, ...] = ()
     arm_error: ArmError | None = None
-    camera_delay: float = 0.0
+    camera_delay: float = Field(0.0, gt=-1, lt=5)
     verdict: Verdict | None = None
+    pose_map: (
+        Annotated[list[Annotated[list[float], Field(min_length=12, max_length=12)]], Field(min_length=8, max_length=8)]
+        | None
+    ) = None
+    """The middle, the reach and the six rows of gains."""
+
+    @model_validator(mode="after")
+    def _has_backlash_for_each_joint(self) -> _Document:
+        if len(self.joint_backlash) not in {0, len(self.joint_offsets)}:
+            raise ValueError("joint_backlash and joint_offsets must be equally long")
+        return self
 
     def calibration(self) -> Calibration:
+        rows = np.array(self.pose_map)
         return Calibration(
             lens=self.lens,
             flange_from_camera=Pose.from_matrix(self.flange_from_camera),
             base_from_table=Pose.from_matrix(self.base_from_table) if self.base_from_table else None,
             joint_offsets=self.joint_offsets,
+            joint_backlash=self.joint_backlash,
+            pose_map=PoseMap(rows[0], rows[1], rows[2:]) if self.pose_map else None,
             arm_error=self.arm_error,
             camera_delay=self.camera_delay,
             verdict=self.verdict,

@@ -1,0 +1,30 @@
+"""Why a calibration was refused."""
+
+from enum import StrEnum, auto
+
+from cell.core.errors import CellError
+
+
+class Cause(StrEnum):
+    NO_BOARD = auto()
+    OTHER_BOARD = auto()
+    POOR_PICTURES = auto()
+    FEW_VIEWS = auto()
+    ALIKE_VIEWS = auto()
+    ONE_AXIS = auto()
+    INVERTED_POSES = auto()
+    FIXED_CAMERA = auto()
+    LENGTH_UNIT = auto()
+    ANGLE_UNIT = auto()
+    ROTATION_ORDER = auto()
+    SHIFTED_POSES = auto()
+    SQUARE_SIZE = auto()
+    POSES_DO_NOT_FIT = auto()
+
+
+class CalibrationError(CellError):
+    """The views do not give a calibration that could be trusted."""
+
+    def __init__(self, cause: Cause, message: str) -> None:
+        super().__init__(message)
+        self.cause = cause

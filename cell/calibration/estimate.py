@@ -1,0 +1,157 @@
+"""What a calibration fit is given, what it estimates, and the two kinds of residual that tie them together."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cell.calibration.board import Board
+from cell.calibration.pose_map import PoseMap
+from cell.core.arrays import Array
+from cell.geometry.chain import Chain
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose, step_between, stepped
+
+# Where each parameter sits in a step. The view's own pose follows the shared parameters.
+LENS, MOUNT, BOARD, SCALE, MAP, JOINTS = slice(0, 9), slice(9, 15), slice(15, 21), 21, slice(22, 94), slice(94, None)
+
+
+@dataclass(frozen=True, eq=False)
+class Views:
+    """V pictures of a board of N corners."""
+
+    board: Board
+    names: Array
+    pixels: Array
+    """(V, N, 2); NaN for a corner that was not seen."""
+    base_from_flange: Array
+    """(V, 4, 4), as the arm reported it."""
+    chain: Chain | None = None
+    joints: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """(V, n) as reported, if there is a chain."""
+    approaches: Array = field(default_factory=lambda: np.empty((0, 0)))
+    """(V, n): +1 where the joint last moved up, -1 down, 0 unknown."""
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def __getitem__(self, chosen: Array) -> Views:
+        return replace(
+            self,
+            names=self.names[chosen],
+            pixels=self.pixels[chosen],
+            base_from_flange=self.base_from_flange[chosen],
+            joints=self.joints[chosen] if self.chain else self.joints,
+            approaches=self.approaches[chosen] if self.chain else self.approaches,
+        )
+
+    @property
+    def seen(self) -> Array:
+        return np.isfinite(self.pixels[..., 0])
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    lens: Lens
+    camera_from_board: Array
+    """(V, 4, 4), as each picture shows it, for a board of the stated size."""
+    flange_from_camera: Pose = field(default_factory=Pose.identity)
+    base_from_board: Pose = field(default_factory=Pose.identity)
+    scale: float = 1.0
+    """The board's true size over its stated size."""
+    joint_errors: Array = field(default_factory=lambda: np.empty((2, 0)))
+    """Each joint's offset, and each joint's backlash."""
+    pose_map: PoseMap | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of shared parameters."""
+        return JOINTS.start + self.joint_errors.size
+
+    def stepped(self, shared: Array, own: Array) -> Estimate:
+        """After one step of the shared parameters, and (V, 6) steps of the views' own poses."""
+        return Estimate(
+            _lens_with(self.lens, lens_numbers(self.lens) + shared[LENS]),
+            np.array([stepped(*pair) for pair in zip(self.camera_from_board, own, strict=True)]),
+            self.flange_from_camera.stepped(shared[MOUNT]),
+            self.base_from_board.stepped(shared[BOARD]),
+            self.scale + shared[SCALE],
+            self.joint_errors + shared[JOINTS].reshape(self.joint_errors.shape),
+            self.pose_map and replace(self.pose_map, gains=self.pose_map.gains + shared[MAP].reshape(6, 12)),
+        )
+
+    def joints(self, views: Views) -> Array:
+        offsets, backlash = self.joint_errors
+        return views.joints + offsets - views.approaches * backlash / 2
+
+    def unmapped_flanges(self, views: Views) -> Array:
+        return views.chain.frames(self.joints(views))[:, -1] if views.chain else views.base_from_flange
+
+    def flanges(self, views: Views) -> Array:
+        """The (V, 4, 4) poses of the flange by the arm's account, with all corrections."""
+        poses = self.unmapped_flanges(views)
+        return np.array([self.pose_map.corrected(Pose(pose)).matrix for pose in poses]) if self.pose_map else poses
+
+    def predicted_corners(self, views: Views) -> Array:
+        """The (V, N, 3) corners in the camera's frame, through the whole chain and with no help from the pictures."""
+        base_from_camera = self.flanges(views) @ self.flange_from_camera.matrix
+        return moved(np.linalg.inv(base_from_camera) @ self.base_from_board.matrix, self.scale * views.board.corners)
+
+
+def moved(poses: Array, points: Array) -> Array:
+    """(N, 3) points under each of (V, 4, 4) poses."""
+    return points @ poses[:, :3, :3].mT + poses[:, None, :3, 3]
+
+
+def lens_numbers(lens: Lens) -> Array:
+    """fx, fy, cx, cy and five distortion coefficients."""
+    return np.array([lens.fx, lens.fy, lens.cx, lens.cy, *lens.distortion, 0, 0, 0, 0, 0])[LENS]
+
+
+def lever(arms: Array) -> Array:
+    """The (..., 6, 6) maps from a step about one origin to the same motion as a step about a point `arms` away."""
+    levers = np.zeros((*arms.shape[:-1], 6, 6)) + np.eye(6)
+    levers[..., :3, 3:] = np.cross(arms[..., None, :], np.eye(3))
+    return levers
+
+
+def corner_residuals(estimate: Estimate, views: Views) -> tuple[Array, Array]:
+    """Each view's (V, N, 2) pixel errors, and their (V, N, 2, 15) slopes by the lens and by its own pose."""
+    lens, numbers, nudge = estimate.lens, lens_numbers(estimate.lens), 1e-7
+    points = moved(estimate.camera_from_board, views.board.corners)
+    pixels = lens.project(points)
+    nudged = [_lens_with(lens, numbers + step).project(points) for step in nudge * np.eye(len(numbers))]
+    nudged += [lens.project(points + step) for step in nudge * np.eye(3)]
+    slopes = (np.stack(nudged, axis=-1) - pixels[..., None]) / nudge
+    arms = points - estimate.camera_from_board[:, None, :3, 3]
+    return pixels - views.pixels, np.concatenate([slopes, np.cross(arms[:, :, None], slopes[..., -3:])], axis=-1)
+
+
+def arm_residuals(estimate: Estimate, views: Views) -> tuple[Array, Array, Array]:
+    """The (V, 6) steps from the flange as the arm has it to the flange as the picture has it.
+
+    Also their slopes by the shared parameters, and by the view's own pose.
+    """
+    camera_from_board = estimate.camera_from_board.copy()
+    camera_from_board[:, :3, 3] *= estimate.scale
+    cameras = estimate.base_from_board.matrix @ np.linalg.inv(camera_from_board)
+    flanges = cameras @ estimate.flange_from_camera.inverse().matrix
+    errors = np.array([step_between(*pair) for pair in zip(estimate.flanges(views), flanges, strict=True)])
+
+    board, camera, flange = estimate.base_from_board.translation, cameras[:, :3, 3], flanges[:, :3, 3]
+    shared = np.zeros((len(views), 6, estimate.size))
+    shared[..., MOUNT] = -lever(flange - camera) @ np.kron(np.eye(2), flanges[:, :3, :3])
+    shared[..., BOARD] = lever(flange - board)
+    shared[:, :3, SCALE] = (camera - board) / estimate.scale
+    if estimate.pose_map:
+        shared[..., MAP] = -np.kron(np.eye(6), estimate.pose_map.features(estimate.unmapped_flanges(views))[:, None])
+    if views.chain:
+        jacobians = views.chain.jacobian(estimate.joints(views))
+        shared[..., JOINTS] = np.concatenate([-jacobians, jacobians * views.approaches[:, None] / 2], axis=-1)
+    return errors, shared, -shared[..., BOARD] @ np.kron(np.diag([estimate.scale, 1]), cameras[:, :3, :3])
+
+
+def _lens_with(lens: Lens, numbers: Array) -> Lens:
+    fx, fy, cx, cy, *distortion = numbers.tolist()
+    return replace(lens, fx=fx, fy=fy, cx=cx, cy=cy, distortion=tuple(distortion[: 4 if lens.fisheye else 5]))

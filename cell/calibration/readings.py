@@ -1,0 +1,95 @@
+"""Other ways to read an arm's poses: each undoes one common mistake."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.spatial.transform import Rotation
+
+from cell.calibration.errors import Cause
+from cell.core.arrays import Array
+
+# By scipy's name for them, the likeliest first.
+_ANGLES = {
+    "xyz": "roll, pitch and yaw, Rz(c) Ry(b) Rx(a) (Fanuc, Yaskawa, xArm, myCobot, ROS)",
+    "rotvec": "a rotation vector (Universal Robots)",
+    "ZYX": "Rz(a) Ry(b) Rx(c) (KUKA)",
+    "XYZ": "Rx(a) Ry(b) Rz(c) (Staubli, Mecademic)",
+    "ZYZ": "Rz(a) Ry(b) Rz(c) (Doosan)",
+    "zyx": "Rx(c) Ry(b) Rz(a)",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    cause: Cause
+    finding: str
+    """What is the case if this reading fits, and what to do about it."""
+    base_from_flange: Array
+    """(V, 4, 4); NaN for a picture that it leaves without a pose."""
+
+
+def other_readings(poses: Array, names: Array) -> Iterator[Reading]:
+    """For the (V, 4, 4) poses of all pictures in the order taken, whether or not they show the board."""
+    yield Reading(
+        Cause.INVERTED_POSES,
+        "The poses are inverted: they fit as the base's pose in the flange's frame. "
+        "Invert each, to give the flange's pose in the base frame.",
+        np.linalg.inv(poses),
+    )
+    yield from _shifts(poses, names)
+    for cause, finding, rotations in _rotations(Rotation.from_matrix(poses[:, :3, :3])):
+        reread = poses.copy()
+        reread[:, :3, :3] = rotations.as_matrix()
+        yield Reading(cause, f"{finding} Convert the poses again that way.", reread)
+
+
+def positions_fit(base_from_flange: Array, camera_from_board: Array) -> bool:
+    """Whether some mount explains where the flange went, however it was turned."""
+    board_from_camera, hand = np.linalg.inv(camera_from_board), base_from_flange[:, :3, 3]
+    hand = (hand - hand.mean(axis=0)) / max(np.linalg.norm(hand.std(axis=0)), 1e-12)
+
+    def gaps(flange_in_camera: Array) -> Array:
+        path = board_from_camera[:, :3] @ np.append(flange_in_camera, 1)
+        path = (path - path.mean(axis=0)) / np.linalg.norm(path.std(axis=0))
+        left, _, right = np.linalg.svd(path.T @ hand)
+        return (path @ left @ right - hand).ravel()
+
+    return bool(np.sqrt(2 * least_squares(gaps, np.zeros(3), max_nfev=30).cost / len(hand)) < 0.08)
+
+
+def _shifts(poses: Array, names: Array) -> Iterator[Reading]:
+    gap = np.full((1, 4, 4), np.nan)
+    for first in range(0, len(poses) - 2, 1 + len(poses) // 40):
+        start = f"from about {names[first]} on" if first else "throughout"
+        for other, shifted in (("next", [poses[first + 1 :], gap]), ("previous", [gap, poses[first:-1]])):
+            yield Reading(
+                Cause.SHIFTED_POSES,
+                f"Pictures and poses are shifted by one {start}: each picture fits the {other} picture's pose. "
+                "Look for a missing picture or pose, and pair them again.",
+                np.concatenate([poses[:first], *shifted]),
+            )
+
+
+def _rotations(given: Rotation) -> Iterator[tuple[Cause, str, Rotation]]:
+    order, xyzw = Cause.ROTATION_ORDER, given.as_quat()
+    for shift, (truly, read) in {-1: ("first", "last"), 1: ("last", "first")}.items():
+        finding = f"The quaternions' order is wrong: they fit with w {truly}, but were read with w {read}."
+        yield order, finding, Rotation.from_quat(np.roll(xyzw, shift, axis=1))
+    yield order, "The rotations fit when transposed: rows were read as columns.", given.inv()
+    angles = {
+        name: given.as_rotvec() if name == "rotvec" else given.as_euler(name, suppress_warnings=True)
+        for name in _ANGLES
+    }
+    for read, truly in permutations(_ANGLES, 2):
+        finding = f"The angles' order is wrong: a, b, c fit as {_ANGLES[truly]}, but were read as {_ANGLES[read]}."
+        yield order, finding, _rotation(truly, angles[read])
+    for name, values in angles.items():
+        finding = f"The angles fit as radians, but were read as degrees. They are {_ANGLES[name]}."
+        yield Cause.ANGLE_UNIT, finding, _rotation(name, np.degrees(values))
+
+
+def _rotation(convention: str, angles: Array) -> Rotation:
+    return Rotation.from_rotvec(angles) if convention == "rotvec" else Rotation.from_euler(convention, angles)

@@ -1,0 +1,107 @@
+"""How good a fit is, in figures that a person can use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from cell.calibration.calibration import Calibration, Verdict
+from cell.calibration.estimate import BOARD, JOINTS, LENS, MOUNT, SCALE, lever, moved
+from cell.calibration.fit import Fit
+from cell.core.arrays import Array
+from cell.geometry.frame import ArmError
+from cell.geometry.pose import Pose
+
+MAX_TABLE_TILT = np.radians(3.0)
+MIN_COVERAGE = 0.5
+_LENS_NAMES = ("fx_pixels", "fy_pixels", "cx_pixels", "cy_pixels")
+_STEP_NAMES = ("x", "y", "z", "about_x", "about_y", "about_z")
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """How far the whole chain misses the board in each view, when fitted to the other views."""
+
+    errors: Array
+    """(V,) metres, the root mean square over the corners."""
+    pixel_errors: Array
+    """(V,) pixels."""
+    distance: float
+    """From the camera to the board, in the median view."""
+
+    @property
+    def error(self) -> float:
+        return _rms(self.errors)
+
+    @property
+    def pixel_error(self) -> float:
+        return _rms(self.pixel_errors)
+
+
+def hold_out(fit: Fit) -> HeldOut:
+    """Each view is taken out by one Newton step from the full fit."""
+    observed = fit.estimate.scale * moved(fit.estimate.camera_from_board, fit.views.board.corners)
+    shared = replace(fit.estimate, camera_from_board=np.empty((0, 4, 4)))
+    errors, pixel_errors = [], []
+    for index, (step, seen) in enumerate(zip(fit.without, fit.views.seen, strict=True)):
+        view, others = fit.views[np.array([index])], shared.stepped(step, np.empty((0, 6)))
+        predicted = others.predicted_corners(view)[0, seen]
+        errors.append(_rms(np.linalg.norm(predicted - observed[index, seen], axis=1)))
+        pixel_errors.append(_rms(np.linalg.norm(others.lens.project(predicted) - view.pixels[0, seen], axis=1)))
+    distance = np.median(np.linalg.norm(observed[fit.views.seen], axis=1))
+    return HeldOut(np.array(errors), np.array(pixel_errors), float(distance))
+
+
+def summarise(fit: Fit, held_out: HeldOut, thickness: float, dropped: Sequence[str], notes: list[str]) -> Calibration:
+    estimate, lens = fit.estimate, fit.estimate.lens
+    base_from_table = estimate.base_from_board @ Pose.from_rotvec((np.pi, 0, 0), (0, 0, thickness))
+    tilt = np.arccos(np.clip(base_from_table.rotation[2, 2], -1, 1))
+    if tilt > MAX_TABLE_TILT:
+        notes = [*notes, f"The board leans by {np.degrees(tilt):.0f}°, so it is not taken for the table."]
+    hull = cv2.convexHull(fit.views.pixels[fit.views.seen].astype(np.float32))
+    if (coverage := cv2.contourArea(hull) / (lens.width * lens.height)) < MIN_COVERAGE:
+        notes = [*notes, f"The board covered {coverage:.0%} of the picture; beyond that, the distortion is a guess."]
+
+    to_camera = lever(estimate.flanges(fit.views)[:, :3, :3] @ estimate.flange_from_camera.translation)
+    camera_errors = np.matvec(to_camera, fit.arm_errors)
+    to_corners = lever(fit.views.board.corners @ estimate.base_from_board.rotation.T)[:, :3]
+    board_variance = np.einsum("nij,jk,nik->n", to_corners, fit.covariance[BOARD, BOARD], to_corners).mean()
+    verdict = Verdict(
+        views=len(fit.views),
+        working_distance=held_out.distance,
+        held_out_error=held_out.error,
+        held_out_pixels=held_out.pixel_error,
+        corner_noise_pixels=fit.corner_noise,
+        base_uncertainty=float(np.sqrt(board_variance + held_out.error**2)),
+        uncertainty=_uncertainty(fit),
+        dropped_views=tuple(dropped),
+        notes=tuple(notes),
+    )
+    return Calibration(
+        lens,
+        estimate.flange_from_camera,
+        base_from_table if tilt <= MAX_TABLE_TILT else None,
+        tuple(estimate.joint_errors[0].tolist()),
+        tuple(estimate.joint_errors[1].tolist()),
+        estimate.pose_map,
+        ArmError(_rms(camera_errors[:, :3]), _rms(camera_errors[:, 3:])),
+        verdict=verdict,
+    )
+
+
+def _uncertainty(fit: Fit) -> dict[str, float]:
+    spread = np.sqrt(np.diag(fit.covariance)).tolist()
+    distortion = ("k1", "k2", "k3", "k4") if fit.estimate.lens.fisheye else ("k1", "k2", "p1", "p2", "k3")
+    joints = [f"{kind}_{n + 1}" for kind in ("offset", "backlash") for n in range(fit.estimate.joint_errors.shape[1])]
+    return {
+        **dict(zip(_LENS_NAMES + distortion, spread[LENS], strict=False)),
+        **{f"camera_{name}": value for name, value in zip(_STEP_NAMES, spread[MOUNT], strict=True)},
+        **{f"table_{name}": value for name, value in zip(_STEP_NAMES, spread[BOARD], strict=True)},
+        "square_size": spread[SCALE] * fit.views.board.square,
+        **dict(zip(joints, spread[JOINTS], strict=True)),
+    }
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(np.square(values))))
