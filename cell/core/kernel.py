@@ -1,4 +1,4 @@
-"""The decorator that compiles a hot loop."""
+"""The decorators that compile hot loops."""
 
 import hashlib
 import re
@@ -9,13 +9,14 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 from platformdirs import user_cache_path
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OWN_IMPORT = re.compile(r"^from ((?:cell|drivers)\.[\w.]+) import", re.MULTILINE)
 # Everything that lets loops vectorise, but NaN and infinity keep their meaning.
-_FAST_MATH = {"nsz", "arcp", "contract", "afn", "reassoc"}
+_OPTIONS = {"fastmath": {"nsz", "arcp", "contract", "afn", "reassoc"}, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -26,9 +27,14 @@ def kernel(function: Function) -> Function:
     root = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(Path(root or user_cache_path("robot-cell"), _fingerprint(function.__module__)))
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, fastmath=_FAST_MATH, error_model="numpy")(function))
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
     finally:
         numba.config.CACHE_DIR = root
+
+
+def inner(function: Function) -> Function:
+    """A step of a kernel, compiled into it. It cannot allocate, and so need not count references to its arrays."""
+    return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
 
 
 @cache

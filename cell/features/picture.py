@@ -1,0 +1,40 @@
+"""The grey picture that features are taken from."""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from cell.core.arrays import Array, Image
+from cell.core.errors import InputError
+from cell.geometry.frame import Frame
+from cell.geometry.lens import Lens
+
+MAX_PIXELS = 1_400_000  # past this a lens, not the sensor, limits sharpness, so binning loses little
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    grey: Image
+    lens: Lens
+    mask: Array | None = None
+
+    @classmethod
+    def of(cls, frame: Frame) -> "Picture":
+        """The frame in grey, binned by a whole factor if it is large."""
+        if frame.lens is None:
+            raise InputError(
+                f"The picture {frame.name} comes without a lens. "
+                "Put a camera.yaml beside the images, or pass --camera or --calibration."
+            )
+        grey = frame.image if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
+        picture = cls(np.require(grey, requirements="CW"), frame.lens, frame.mask)
+        return picture.binned(math.ceil(math.sqrt(grey.size / MAX_PIXELS)))
+
+    def binned(self, factor: int) -> "Picture":
+        if factor == 1:
+            return self
+        size = self.lens.width // factor, self.lens.height // factor
+        mask = None if self.mask is None else cv2.resize(self.mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
+        return Picture(cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA), self.lens.resized(*size), mask)

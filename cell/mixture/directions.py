@@ -1,0 +1,34 @@
+"""The fixed viewing directions at which detection probabilities are tabulated. A model file depends on them."""
+
+import math
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.kernel import inner
+from cell.geometry.vectors import Vector, dot, row
+
+
+def spread_over_sphere(count: int) -> Array:
+    """Evenly spread unit vectors: a Fibonacci spiral."""
+    z = 1 - (2 * np.arange(count) + 1) / count
+    turn = np.arange(count) * math.pi * (3 - math.sqrt(5))
+    return np.column_stack([np.sqrt(1 - z * z) * np.cos(turn), np.sqrt(1 - z * z) * np.sin(turn), z])
+
+
+DIRECTIONS = spread_over_sphere(256)
+"""From the part towards the camera, in the part's frame; 13° apart."""
+
+
+@inner
+def nearest_direction(towards: Vector) -> int:
+    best, nearest = -math.inf, 0
+    for i in range(len(DIRECTIONS)):
+        if dot(row(DIRECTIONS, i), towards) > best:
+            best, nearest = dot(row(DIRECTIONS, i), towards), i
+    return nearest
+
+
+def turned_directions(rotation: Array) -> Array:
+    """For a table that is turned by `rotation`, the old row that each new row takes."""
+    return np.argmax(DIRECTIONS @ rotation @ DIRECTIONS.T, axis=1)

@@ -1,0 +1,42 @@
+"""The turns that leave a part looking the same."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.geometry.pose import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Symmetry:
+    turns: Array = field(default_factory=lambda: np.eye(4)[None])
+    """(S, 4, 4) part_from_part, the identity first. A round part has that alone, or a flip as well."""
+    axis: Array | None = None
+    """A round part's axis, about which any turn is as good as any other."""
+    centre: Array = field(default_factory=lambda: np.zeros(3))
+    """A point that every turn leaves in place."""
+
+    def __str__(self) -> str:
+        if self.axis is not None:
+            return "round"
+        return f"{len(self.turns)}-fold" if len(self.turns) > 1 else "none"
+
+    def nearest(self, a_from_part: Pose, rotation: Array) -> Pose:
+        """Of the poses that look the same as this one, that whose rotation is nearest to `rotation`."""
+        if self.axis is None and len(self.turns) == 1:
+            return a_from_part
+        poses = a_from_part.matrix @ self.turns
+        if self.axis is not None:
+            poses = np.array([pose @ self._spin(self.axis, pose[:3, :3].T @ rotation) for pose in poses])
+        return Pose(poses[np.argmax((poses[:, :3, :3] * rotation).sum(axis=(1, 2)))])
+
+    def _spin(self, axis: Array, wanted: Array) -> Array:
+        """The turn about the axis that is nearest to a rotation."""
+        sine = axis @ (wanted - wanted.T)[[2, 0, 1], [1, 2, 0]]
+        return turn_about(self.centre, axis * np.arctan2(sine, np.trace(wanted) - axis @ wanted @ axis)).matrix
+
+
+def turn_about(centre: Array, rotvec: Array) -> Pose:
+    rotation = Pose.from_rotvec(rotvec).rotation
+    return Pose.from_rotation(rotation, centre - rotation @ centre)
