@@ -6,8 +6,9 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import yaml
 
@@ -153,18 +154,24 @@ def _respelled(value: Any, annotation: Any, source: Path | str, place: Place) ->
         return [_respelled(item, inner, source, (*place, i)) for i, item in enumerate(value)]
     if not isinstance(value, dict):
         return value
-    models = [kind for kind in kinds if hasattr(kind, "model_fields")]
     fields: dict[str, list[Any]] = {}
-    for model in models:
-        for name, field in model.model_fields.items():
-            fields.setdefault(field.alias or name, []).append(field.annotation)
+    for kind in kinds:
+        for name, field_type in _field_types(kind).items():
+            fields.setdefault(name, []).append(field_type)
+    is_open = not fields or any(getattr(kind, "model_config", {}).get("extra") == "allow" for kind in kinds)
     spellings, respelled = {name.lower(): name for name in fields}, {}
     for key, item in value.items():
         name = spellings.get(str(key).lower(), key)
-        if models and name not in fields and not any(model.model_config.get("extra") == "allow" for model in models):
+        if name not in fields and not is_open:
             raise InputError(f"{source}: {_dotted((*place, key))} is not a known key. {choices(key, fields)}")
         respelled[name] = _respelled(item, fields.get(name, inner[1:]), source, (*place, name))
     return respelled
+
+
+def _field_types(kind: Any) -> dict[str, Any]:
+    if is_dataclass(kind):
+        return get_type_hints(kind)
+    return {field.alias or name: field.annotation for name, field in getattr(kind, "model_fields", {}).items()}
 
 
 def _alternatives(annotation: Any) -> Iterator[Any]:

@@ -1,24 +1,38 @@
 """A run folder: images/, camera.yaml and poses.csv."""
 
-import csv
+from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from cell.core.errors import InputError
-from cell.geometry.lens import Lens
-from cell.geometry.pose import Pose
 from cell.runs.formats.lenses import read_lens
-from cell.runs.pictures import Pictures, View, list_pictures
+from cell.runs.formats.poses import read_poses
+from cell.runs.pairing import by_name
+from cell.runs.pictures import Pictures, View, list_folder, list_pictures, picture_size
 
 
-def open_folder(folder: Path, lens: Lens | None = None) -> Pictures:
-    pictures = list_pictures(folder / "images")
-    if not pictures:
-        raise InputError(f"{folder} has no pictures. Put them in {folder / 'images'}.")
-    if not lens and (folder / "camera.yaml").exists():
-        lens = read_lens(folder / "camera.yaml")
-    poses = {}
-    if (folder / "poses.csv").exists():
-        for row in csv.DictReader((folder / "poses.csv").read_text(encoding="utf-8-sig").splitlines()):
-            xyzw = [float(row[f"q{axis}"]) for axis in "xyzw"]
-            poses[row["image"]] = Pose.from_xyzw(xyzw, [float(row[axis]) for axis in "xyz"])
-    return Pictures(folder, [View(picture, poses.get(picture.name), lens) for picture in pictures])
+def open_folder(folder: Path, with_lens: bool = True) -> Pictures:
+    """Check all that can be checked without decoding more than the first picture."""
+    entries = {path.name.lower(): path for path in list_folder(folder)}
+    camera, table = entries.get("camera.yaml") or entries.get("camera.yml"), entries.get("poses.csv")
+    pictures = list_pictures(entries.get("images", folder))
+    if not pictures or not ("images" in entries or camera or table or len(pictures) == len(entries)):
+        raise InputError(
+            f"{folder} has no pictures in images/, so it is not a run folder. "
+            "Put them there, or run `cell import`, which reads other layouts."
+        )
+    views = [View(picture) for picture in pictures]
+    if table:
+        if (rows := read_poses(table))[0].picture is None:
+            raise InputError(f"{table} has no column `image`. Add it, or let `cell import` pair rows and pictures.")
+        views = by_name(pictures, rows, table)
+        for earlier, later in pairwise(views):
+            if earlier.time is not None and later.time is not None and later.time < earlier.time:
+                raise InputError(
+                    f"{table}: {later.picture.name} has an earlier time than {earlier.picture.name}. "
+                    "Name the pictures in the order of their times, or remove that column."
+                )
+    lens = read_lens(camera, picture_size(pictures[0])) if camera and with_lens else None
+    run = Pictures(folder, [replace(view, lens=lens) for view in views])
+    run[0]  # a lens of another size fails here, before any work
+    return run

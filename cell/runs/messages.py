@@ -8,7 +8,7 @@ import base64
 import json
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, is_dataclass
+from dataclasses import fields, is_dataclass
 from pathlib import PurePath
 from typing import Any
 
@@ -64,7 +64,11 @@ def to_json(values: Any) -> bytes:
             return str(value)
         if isinstance(value, Pose | np.ndarray | np.generic):
             return np.asarray(value).tolist()
-        return asdict(value) if is_dataclass(value) and not isinstance(value, type) else dict(value)
+        if hasattr(value, "as_document"):  # a calibration
+            return value.as_document()
+        if is_dataclass(value):
+            return {field.name: getattr(value, field.name) for field in fields(value)}
+        return dict(value)
 
     return json.dumps(values, default=plain).encode()
 

@@ -55,6 +55,11 @@ def list_pictures(folder: Path) -> list[Path]:
     return [path for path in list_folder(folder) if path.suffix.lower() in PICTURE_SUFFIXES]
 
 
+def picture_size(path: Path) -> tuple[int, int]:
+    height, width = read_picture(path).shape[:2]
+    return width, height
+
+
 def read_picture(path: Path) -> Image:
     """8-bit grey or colour, as the sensor saw it: a tag that says to turn the picture would falsify the lens."""
     try:

@@ -12,7 +12,9 @@ from cell.geometry.frame import Frame
 from cell.geometry.lens import Lens
 from cell.runs.folder import open_folder
 from cell.runs.formats.lenses import read_lens
+from cell.runs.pictures import PICTURE_SUFFIXES, Pictures, View
 from cell.runs.source import Job, Run
+from cell.runs.video import VIDEO_SUFFIXES, Video
 
 if TYPE_CHECKING:
     from cell.calibration.calibration import Calibration
@@ -33,24 +35,27 @@ def open_run(
     frames have no `base_from_camera`. A `calibration` implies that, and supplies the camera's pose, the lens, the
     table and the arm's error.
     """
-    path = Path(path)
-    lens = read_lens(Path(camera)) if isinstance(camera, Path | str) else camera
     if isinstance(calibration, Path | str):
-        from cell.calibration.calibration import Calibration
+        from cell.calibration.calibration import Calibration  # pydantic is slow to load
 
         calibration = Calibration.load(Path(calibration))
-    if calibration:
-        lens = lens or calibration.lens
-    run = _open(path, lens)
-    return _Recalibrated(run, lens, calibration, flange_poses) if lens or flange_poses else run
+    run = _open(Path(path), with_lens=not camera and not calibration)
+    lens = read_lens(camera, run.picture_size()) if isinstance(camera, Path | str) else camera
+    if calibration and lens:
+        calibration = replace(calibration, lens=lens)
+    return _Recalibrated(run, lens, calibration, flange_poses) if lens or calibration or flange_poses else run
 
 
-def _open(path: Path, lens: Lens | None) -> Run:
+def _open(path: Path, with_lens: bool) -> Run:
     if path.is_dir():
-        return open_folder(path, lens)
-    if not path.exists():
-        raise InputError(f"{path} does not exist. Give a recording (.mcap), a run folder or a video.")
-    from cell.runs.recording import Recording  # mcap and protobuf are slow to load
+        return open_folder(path, with_lens)
+    if not path.is_file():
+        raise InputError(f"There is no file or folder {path}. Give a recording (.mcap), a run folder or a video.")
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        return Video(path)
+    if path.suffix.lower() in PICTURE_SUFFIXES:
+        return Pictures(path, [View(path)])
+    from cell.runs.recording import Recording  # so are mcap and protobuf
 
     return Recording(path)
 
@@ -75,12 +80,8 @@ class _Recalibrated(Run):
         return self._adapt(self._run[index])
 
     def _adapt(self, frame: Frame) -> Frame:
-        frame = replace(frame, lens=self._lens or frame.lens)
-        if not self._flange_poses:
-            return frame
-        base_from_flange = frame.base_from_flange or frame.base_from_camera
-        frame = replace(frame, base_from_flange=base_from_flange, base_from_camera=None)
-        if not self._calibration or not base_from_flange:
-            return frame
-        base_from_camera = base_from_flange @ self._calibration.flange_from_camera
-        return replace(frame, base_from_camera=base_from_camera, arm_error=self._calibration.arm_error)
+        if self._flange_poses:
+            frame = replace(
+                frame, base_from_flange=frame.base_from_flange or frame.base_from_camera, base_from_camera=None
+            )
+        return self._calibration.apply(frame) if self._calibration else replace(frame, lens=self._lens or frame.lens)

@@ -33,6 +33,10 @@ class Run(ABC):
     @abstractmethod
     def _read(self, index: int) -> Frame: ...
 
+    def picture_size(self) -> tuple[int, int] | None:
+        """The first picture's width and height."""
+        return next(((frame.image.shape[1], frame.image.shape[0]) for frame in self), None)
+
     def __getitem__(self, index: int) -> Frame:
         return self._read(range(len(self))[index])
 

@@ -1,0 +1,106 @@
+"""`cell export`."""
+
+from pathlib import Path
+from typing import Annotated, Literal, get_args
+
+from cyclopts import Parameter
+
+from cell.app.output import Overwrite, progress, refuse_to_overwrite, stderr, stdout
+from cell.core.errors import InputError
+from cell.runs import exporting
+from cell.runs.formats import sightings, vendors
+from cell.runs.run import open_run
+
+Format = Literal["ply", "obj", "csv", "tum", "bop", "folder", "colmap", "mcap"]
+BY_SUFFIX: dict[str, Format] = {
+    ".ply": "ply",
+    ".obj": "obj",
+    ".csv": "csv",
+    ".tum": "tum",
+    ".txt": "tum",
+    ".mcap": "mcap",
+    "": "folder",
+}
+
+
+def command(
+    file: Path,
+    /,
+    *,
+    out: Path,
+    kind: Annotated[Format | None, Parameter(name="--format")] = None,
+    part: str | None = None,
+    pose_format: str = "ros",
+    scene_id: int = 0,
+    units: str = "m",
+    camera: Path | None = None,
+    calibration: Path | None = None,
+    flange: Annotated[bool, Parameter(negative="")] = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a model, a run or sightings in another tool's format.
+
+    Parameters
+    ----------
+    file
+        A model, a run, or a file of the lines that locate and track print with --json.
+    out
+        The file or folder to write.
+    kind
+        A model as ply or obj; sightings as csv, tum or bop; a run as folder, colmap or mcap. By default, what the
+        output's suffix says.
+    part
+        Keep only this part's sightings: NAME, or NAME#ID for one tracked copy.
+    pose_format
+        How csv writes poses, such as ur or kuka.
+    scene_id
+        The scene's number in bop results.
+    units
+        A model's unit of length: m, cm, mm or in.
+    camera
+        A lens file to use in place of the run's lens.
+    calibration
+        A calibration that turns the run's flange poses into the camera's.
+    flange
+        Write the flange's poses to a folder, not the camera's.
+    """
+    refuse_to_overwrite(out, overwrite)
+    if file.resolve().is_relative_to(out.resolve()):
+        raise InputError(f"Writing {out} would destroy {file}. Choose another --out.")
+    match kind := kind or BY_SUFFIX.get(out.suffix.lower()):
+        case "ply" | "obj":
+            from cell.mixture.model import Model
+
+            model = Model.load(file)
+            exporting.export_wireframe(model.name, model.edges, model.corners, out, kind, units)
+            written = f"{len(model.edges)} edges and {len(model.corners)} corners, in {units},"
+        case "csv" | "tum" | "bop":
+            written = _export_sightings(file, out, kind, part, vendors.pose_format(pose_format), scene_id)
+        case "folder" | "colmap" | "mcap":
+            run = open_run(file, camera=camera, calibration=calibration, flange_poses=flange)
+            with progress("Exporting"):
+                if kind == "mcap":
+                    written = f"{exporting.save_recording(run, out, table_z=run.table_z)} frames"
+                else:
+                    written = f"{exporting.export_run(run, out, kind)} frames"
+            if kind == "folder" and run.table_z is not None:
+                stderr.print(f"A folder does not know its table: pass --table-z {run.table_z:g} when you use it.")
+        case _:
+            raise InputError(f"Cannot tell the format from {out.name}. Pass --format: {', '.join(get_args(Format))}.")
+    stdout.print(f"Wrote {written} to {out}.")
+
+
+def _export_sightings(
+    file: Path, out: Path, kind: str, part: str | None, preset: vendors.PoseFormat, scene_id: int
+) -> str:
+    seen = sightings.read_sightings(file)
+    seen = sightings.select(seen, part) if part else seen
+    if kind == "csv":
+        exporting.write_rows(out, sightings.sightings_as_csv(seen, preset))
+    elif kind == "tum":
+        exporting.write_rows(out, sightings.sightings_as_tum(seen), separator=" ")
+    else:
+        exporting.write_rows(out, sightings.sightings_as_bop(seen, scene_id))
+        for name, number in sightings.bop_object_ids(seen).items():
+            stderr.print(f"{name} is object {number}.")
+    return f"{len(seen)} sightings"

@@ -1,0 +1,116 @@
+"""Writing runs, sightings and models for other tools. Each output appears whole or not at all."""
+
+import csv
+import io
+import json
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import cv2
+
+from cell.core.arrays import Array
+from cell.core.errors import CellError, InputError
+from cell.core.files import atomic_write
+from cell.geometry.frame import Frame
+from cell.runs.formats.colmap import write_colmap
+from cell.runs.formats.lenses import lens_as_ros
+from cell.runs.formats.poses import PoseRow, poses_as_rows
+from cell.runs.formats.vendors import metres_per
+from cell.runs.formats.wireframe import wireframe_as_obj, wireframe_as_ply
+from cell.runs.pictures import View
+from cell.runs.source import NOMINAL_RATE, Job
+
+_EXPORTED_NAMES = {"images", "camera.yaml", "poses.csv", "sparse"}
+
+
+def save_recording(frames: Iterable[Frame], path: Path, job: Job | None = None, table_z: float | None = None) -> int:
+    """Write frames as a recording, and return their number."""
+    from cell.runs.recorder import Recorder
+
+    with _drafted(path) as draft, Recorder(draft, job, table_z=table_z) as recorder:
+        for frame in frames:
+            recorder.add(frame)
+    return recorder.frames
+
+
+def export_run(frames: Iterable[Frame], folder: Path, layout: Literal["folder", "colmap"] = "folder") -> int:
+    """Write frames as PNG pictures with their lens and poses, and return their number.
+
+    A folder's poses are the camera's or, where frames have only those, the flange's.
+    """
+    if folder.is_dir() and (foreign := [path.name for path in folder.iterdir() if path.name not in _EXPORTED_NAMES]):
+        raise InputError(f"{folder} holds other files, such as {foreign[0]}, so it is not replaced. Choose another.")
+    views = []
+    with _drafted(folder) as draft:
+        (draft / "images").mkdir(parents=True)
+        for index, frame in enumerate(frames):
+            picture = draft / "images" / f"{index:06}.png"
+            picture.write_bytes(cv2.imencode(".png", frame.image)[1].data)
+            pose = frame.base_from_camera or (frame.base_from_flange if layout == "folder" else None)
+            views.append(View(picture, pose, frame.lens, frame.time))
+        if not views:
+            raise InputError("The run has no frames, so there is nothing to export.")
+        if layout == "colmap":
+            write_colmap(draft / "sparse" / "0", views)
+        else:
+            _write_lens_and_poses(draft, views)
+    return len(views)
+
+
+def export_wireframe(name: str, edges: Array, corners: Array, path: Path, kind: str, units: str = "m") -> None:
+    """Write a model's (N, 2, 3) edges and (M, 3) corners as `ply` or `obj`."""
+    as_text, size = {"ply": wireframe_as_ply, "obj": wireframe_as_obj}[kind], metres_per(units)
+    write_text(path, as_text(edges / size, corners / size, f"{json.dumps(name)} in its own frame, in {units}"))
+
+
+def write_rows(path: Path, rows: Iterable[list[Any]], separator: str = ",") -> None:
+    with atomic_write(path) as file:
+        text = io.TextIOWrapper(file, encoding="utf-8", newline="", write_through=True)
+        try:
+            csv.writer(text, delimiter=separator, lineterminator="\n").writerows(rows)
+        finally:
+            text.detach()
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_write(path) as file:
+        file.write(text.encode())
+
+
+def _write_lens_and_poses(folder: Path, views: list[View]) -> None:
+    if len({view.lens for view in views}) > 1:
+        raise InputError("The lens changes within this run, and a run folder has one. Use --format colmap.")
+    if lens := views[0].lens:
+        write_text(folder / "camera.yaml", lens_as_ros(lens))
+    rows = [PoseRow(view.base_from_camera, view.picture.name, view.time) for view in views if view.base_from_camera]
+    if 0 < len(rows) < len(views):
+        raise InputError(
+            f"Only {len(rows)} of the {len(views)} frames have a pose, and a run folder needs all or none."
+        )
+    times = [row.time or 0.0 for row in rows]
+    if times != sorted(times) or all(time == index / NOMINAL_RATE for index, time in enumerate(times)):
+        rows = [replace(row, time=None) for row in rows]
+    if rows:
+        write_rows(folder / "poses.csv", poses_as_rows(rows))
+
+
+@contextmanager
+def _drafted(path: Path) -> Iterator[Path]:
+    """Where to build a file or a folder that takes `path`'s place once the block ends without an error."""
+    path = path.resolve()
+    workshop = path.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        workshop.mkdir(parents=True)
+        yield (draft := workshop / path.name)
+        if path.is_dir() and draft.is_dir():
+            path.rename(workshop / f"{workshop.name}.old")
+        draft.replace(path)
+    except OSError as error:
+        raise CellError(f"Cannot write {path}: {error.strerror}. Make room, or choose another place.") from error
+    finally:
+        shutil.rmtree(workshop, ignore_errors=True)

@@ -1,0 +1,48 @@
+"""A scene of the BOP benchmark. It stores the world, or an object, in the camera, in millimetres."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cell.core.errors import InputError
+from cell.geometry.pose import Pose
+from cell.runs.formats.lenses import Size, checked_lens
+from cell.runs.formats.parsing import parsing, read_json
+from cell.runs.formats.poses import Reading
+from cell.runs.pictures import View
+
+
+def read_bop(path: Path, reading: Reading, size: Size | None = None) -> list[View]:
+    """The views in a `scene_camera.json`, whose pictures are named by number, without a suffix."""
+    cameras, size = read_json(path), size or _stated_size(path)
+    with parsing(path, "BOP scene"):
+        poses = {key: _base_from_camera(camera, "w2c") for key, camera in cameras.items() if "cam_R_w2c" in camera}
+        poses = poses or _poses_in_object(path.with_name("scene_gt.json"), reading)
+        lenses = {key: checked_lens(size, np.reshape(camera["cam_K"], (3, 3))) for key, camera in cameras.items()}
+        return [View(Path(f"{int(key):06}"), poses.get(key), lenses[key]) for key in sorted(cameras, key=int)]
+
+
+def _base_from_camera(entry: dict[str, Any], suffix: str) -> Pose:
+    rotation, translation_mm = np.reshape(entry[f"cam_R_{suffix}"], (3, 3)), np.ravel(entry[f"cam_t_{suffix}"])
+    return Pose.from_matrix(np.column_stack([rotation, translation_mm / 1000])).inverse()
+
+
+def _poses_in_object(path: Path, reading: Reading) -> dict[str, Pose]:
+    """Where a scene has no world frame but one object alone, that object's frame serves as the base."""
+    with parsing(path, "BOP ground truth"):
+        truth = read_json(path) if path.exists() else {}
+        objects = {tuple(entry["obj_id"] for entry in entries) for entries in truth.values()}
+        if len(objects) != 1 or len(only := objects.pop()) != 1:
+            return {}
+        reading.note(f"The scene has no world frame, so the base is object {only[0]}'s frame, from {path.name}.")
+        return {key: _base_from_camera(entries[0], "m2c") for key, entries in truth.items()}
+
+
+def _stated_size(path: Path) -> Size:
+    for folder in path.absolute().parents[:3]:
+        if (camera := folder / "camera.json").exists():
+            with parsing(camera, "BOP camera"):
+                keys = read_json(camera)
+                return keys["width"], keys["height"]
+    raise InputError(f"{path} does not state the pictures' size. Put them in rgb/ or gray/, or pass --images.")

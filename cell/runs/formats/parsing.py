@@ -1,0 +1,31 @@
+"""What the readers of other tools' structured files share."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cell.core.documents import read_text
+from cell.core.errors import InputError
+
+MAX_JSON_BYTES = 128 << 20
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(read_text(path, MAX_JSON_BYTES))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}. Mend it, or export it again.") from error
+
+
+@contextmanager
+def parsing(path: Path | str, kind: str) -> Iterator[None]:
+    """Turn a missing key, or a value of the wrong type or shape, into an error that names the file."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(str(error) if str(path) in str(error) else f"{path}: {error}") from error
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError) as error:
+        fault = f"{error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+        raise InputError(f"{path} is not a valid {kind}: {fault}. Mend it, or export it again.") from error
