@@ -112,10 +112,14 @@ def _try_other_readings(found: HandEye, views: Views, shown: Array, camera_from_
     raise CalibrationError(best_reading.cause, best_reading.finding)
 
 
-def check_square_size(fit: Fit) -> bool:
-    """Whether the board has its stated size, as far as a fit with a free scale can tell. Raises if it is far off."""
+def check_square_size(fit: Fit, gain: float) -> bool:
+    """Whether to keep the board's stated size. Raises if that is far off.
+
+    `fit` has a free scale, and `gain` is how many times smaller that makes the held-out error. An arm's own
+    systematic error can pass for a few percent of scale, but then the gain is slight.
+    """
     board, scale, doubt = fit.views.board, fit.estimate.scale, np.sqrt(fit.covariance[SCALE, SCALE])
-    if abs(scale - 1) < 3 * doubt:
+    if abs(scale - 1) < 3 * doubt or (gain < 1.2 and abs(scale - 1) < 2.5 * MAX_SCALE_ERROR):
         return True
     if abs(scale - 1) > MAX_SCALE_ERROR:
         fitting = replace(board, square=scale * board.square, marker=scale * board.marker)

@@ -20,6 +20,7 @@ class Cause(StrEnum):
     SHIFTED_POSES = auto()
     SQUARE_SIZE = auto()
     POSES_DO_NOT_FIT = auto()
+    NO_DELAY = auto()
 
 
 class CalibrationError(CellError):

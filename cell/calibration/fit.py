@@ -28,7 +28,7 @@ ITERATIONS = 40
 TAILS = 6.0  # Student's degrees of freedom
 FINEST_CORNER = 0.01  # pixels
 FINEST_ARM = 2e-6  # metres or radians
-PRINTED_SCALE = 0.001  # how true to size a good printer is
+PRINTED_SCALE = 0.0005  # how true to size a good printer is
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +78,7 @@ def board_pose(lens: Lens, corners: Array, pixels: Array) -> Pose:
 
 
 def fit_all(views: Views, start: Estimate, *, free_scale: bool) -> Fit:
-    """Everything at once. With `free_scale` the arm's motion alone says how large the board is."""
+    """Everything at once. With `free_scale` the arm's motion alone says how large the board is, else `start`."""
     return _fit(views, start, with_arm=True, scale_spread=1.0 if free_scale else PRINTED_SCALE)
 
 

@@ -21,7 +21,7 @@ class Prior:
         distortion = (0.3, 0.1, 0.03, 0.01, 1) if lens.fisheye else (1, 1, 0.01, 0.01, 0.3)
         self._spread, places = np.full(start.size, 10.0), np.arange(start.size)
         self._spread[LENS] = lens.focal / 5, lens.focal / 5, lens.width / 10, lens.height / 10, *distortion
-        self._spread[SCALE] = scale_spread
+        self._spread[SCALE], self._scale = scale_spread * start.scale, start.scale
         self._families: list[Array] = []
         if start.pose_map:
             features, is_position = start.pose_map.features(views.base_from_flange), np.arange(12) % 4 == 3
@@ -43,7 +43,7 @@ class Prior:
         """How far each parameter is from where it is expected."""
         lens, excess = estimate.lens, np.zeros(estimate.size)
         excess[LENS] = lens_numbers(lens) - [lens.focal, lens.focal, lens.width / 2, lens.height / 2, 0, 0, 0, 0, 0]
-        excess[SCALE], excess[JOINTS] = estimate.scale - 1, estimate.joint_errors.ravel()
+        excess[SCALE], excess[JOINTS] = estimate.scale - self._scale, estimate.joint_errors.ravel()
         excess[MAP] = estimate.pose_map.gains.ravel() if estimate.pose_map else 0
         return excess
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cell.calibration import diagnosis
 from cell.calibration.board import Board
@@ -13,7 +14,8 @@ from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.estimate import Estimate, Views
 from cell.calibration.fit import Fit, fit_all, fit_lens
 from cell.calibration.hand_eye import solve_with_turns, turns
-from cell.calibration.verdict import HeldOut, hold_out, summarise
+from cell.calibration.pose_map import PoseMap
+from cell.calibration.verdict import HeldOut, arm_error, hold_out, summarise
 from cell.core.arrays import Array, Image
 from cell.core.errors import InputError
 from cell.geometry.chain import Chain
@@ -41,12 +43,15 @@ class Calibrator:
 
     def __init__(self, board: Board, chain: Chain | None = None, thickness: float = 0.0) -> None:
         self.board, self.chain, self.thickness = board, chain, thickness
-        self._frames: list[tuple[str, Array, Array, Array | None]] = []
+        self._frames: list[tuple[str, Array, Array, ArrayLike, ArrayLike]] = []
         self._without_board: list[Image] = []
         self._size = (0, 0)
 
-    def add(self, frame: Frame) -> Array | None:
-        """Returns the corners' pixels, or None if the picture does not show the board."""
+    def add(self, frame: Frame, approach: ArrayLike | None = None) -> Array | None:
+        """Returns the corners' pixels, or None if the picture does not show the board.
+
+        `approach`, +1 for each joint that last moved up and -1 for down, lets the fit find the backlash.
+        """
         name, size = frame.name or f"view {len(self._frames) + 1}", (frame.image.shape[1], frame.image.shape[0])
         pose = frame.base_from_flange
         if self.chain:
@@ -61,12 +66,13 @@ class Calibrator:
         if pixels is None and len(self._without_board) < 5:
             self._without_board.append(frame.image)
         found = np.full((len(self.board.corners), 2), np.nan) if pixels is None else pixels
-        self._frames.append((name, found, pose.matrix, frame.joints))
+        joints = np.asarray(frame.joints if self.chain else ())
+        self._frames.append((name, found, pose.matrix, joints, 0 * joints if approach is None else approach))
         return pixels
 
     def check_board(self) -> None:
         """Raise if the pictures show another board than the stated one, or none."""
-        count = sum(np.isfinite(pixels).any() for _, pixels, _, _ in self._frames)
+        count = sum(np.isfinite(pixels).any() for _, pixels, *_ in self._frames)
         if 2 * count <= len(self._frames) and (other := board_in(self._without_board, self.board)):
             if other.legacy:
                 hint = "It has the layout of OpenCV before 4.6. "
@@ -86,9 +92,8 @@ class Calibrator:
 
     def finish(self) -> Calibrated:
         self.check_board()
-        names, pixels, poses, joints = zip(*self._frames, strict=True)
-        known_joints = np.array(joints) if self.chain else None
-        views = Views(self.board, np.array(names), np.array(pixels), np.array(poses), self.chain, known_joints)
+        names, pixels, poses, joints, approaches = map(np.array, zip(*self._frames, strict=True))
+        views = Views(self.board, names, pixels, poses, self.chain, joints, approaches)
         return solve(views, *self._size, thickness=self.thickness)
 
 
@@ -113,23 +118,32 @@ def solve(all_views: Views, width: int, height: int, thickness: float = 0.0) -> 
     poses = poses @ turns(views.board.symmetries)[turned]
     diagnosis.check_poses(hand_eye, all_views, shown, poses)
     notes += _note(views.names[turned > 0], "The corners of {} were numbered from another end, which is mended.")
-    views = replace(views, pixels=np.array([views.board.renumbered(*each) for each in zip(views.pixels, turned)]))
+    views = replace(
+        views, pixels=np.array([views.board.renumbered(*each) for each in zip(views.pixels, turned, strict=True)])
+    )
     offsets = np.zeros((2, views.joints.shape[1]))
     start = Estimate(start.lens, poses, hand_eye.flange_from_camera, hand_eye.base_from_board, hand_eye.scale, offsets)
 
     fit = _fit_without(views, start, hand_eye.misfits > max(8 * hand_eye.misfit, 0.01))
     while (outlier := _outlier(fit)).any() and len(fit.views) > max(0.75 * len(views), diagnosis.MIN_VIEWS):
         fit = _fit_without(fit.views, fit.estimate, outlier)
-    if diagnosis.check_square_size(fit):
-        fit = fit_all(fit.views, fit.estimate, free_scale=False)
+    stated = fit_all(fit.views, replace(fit.estimate, scale=1.0), free_scale=False)
+    if diagnosis.check_square_size(fit, gain=hold_out(stated).error / hold_out(fit).error):
+        fit = stated
     else:
         square_mm = 1e3 * views.board.square * fit.estimate.scale
         notes.append(f"By the arm's motion the squares measure {square_mm:.2f} mm, and that size was used.")
-
     held_out = hold_out(fit)
     diagnosis.check_certainty(fit, held_out.distance, held_out.error)
+
+    # The map is kept only if it earns its parameters. It holds near these views, so the arm's error is stated without.
+    remaining = arm_error(fit)
+    pose_map = PoseMap.around(fit.estimate.flanges(fit.views))
+    mapped = fit_all(fit.views, replace(fit.estimate, pose_map=pose_map), free_scale=False)
+    if (better := hold_out(mapped)).pixel_error < 0.85 * held_out.pixel_error:
+        fit, held_out = mapped, better
     dropped = [str(name) for name in views.names if name not in fit.views.names]
-    return Calibrated(summarise(fit, held_out, thickness, dropped, notes), fit, held_out)
+    return Calibrated(summarise(fit, held_out, remaining, thickness, dropped, notes), fit, held_out)
 
 
 def _fit_without(views: Views, start: Estimate, dropped: Array) -> Fit:

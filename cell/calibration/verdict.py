@@ -53,7 +53,16 @@ def hold_out(fit: Fit) -> HeldOut:
     return HeldOut(np.array(errors), np.array(pixel_errors), float(distance))
 
 
-def summarise(fit: Fit, held_out: HeldOut, thickness: float, dropped: Sequence[str], notes: list[str]) -> Calibration:
+def arm_error(fit: Fit) -> ArmError:
+    """The error of the camera's pose in a view left out."""
+    to_camera = lever(fit.views.base_from_flange[:, :3, :3] @ fit.estimate.flange_from_camera.translation)
+    errors = np.matvec(to_camera, fit.arm_errors)
+    return ArmError(_rms(errors[:, :3]), _rms(errors[:, 3:]))
+
+
+def summarise(
+    fit: Fit, held_out: HeldOut, remaining: ArmError, thickness: float, dropped: Sequence[str], notes: list[str]
+) -> Calibration:
     estimate, lens = fit.estimate, fit.estimate.lens
     base_from_table = estimate.base_from_board @ Pose.from_rotvec((np.pi, 0, 0), (0, 0, thickness))
     tilt = np.arccos(np.clip(base_from_table.rotation[2, 2], -1, 1))
@@ -63,8 +72,6 @@ def summarise(fit: Fit, held_out: HeldOut, thickness: float, dropped: Sequence[s
     if (coverage := cv2.contourArea(hull) / (lens.width * lens.height)) < MIN_COVERAGE:
         notes = [*notes, f"The board covered {coverage:.0%} of the picture; beyond that, the distortion is a guess."]
 
-    to_camera = lever(estimate.flanges(fit.views)[:, :3, :3] @ estimate.flange_from_camera.translation)
-    camera_errors = np.matvec(to_camera, fit.arm_errors)
     to_corners = lever(fit.views.board.corners @ estimate.base_from_board.rotation.T)[:, :3]
     board_variance = np.einsum("nij,jk,nik->n", to_corners, fit.covariance[BOARD, BOARD], to_corners).mean()
     verdict = Verdict(
@@ -85,7 +92,7 @@ def summarise(fit: Fit, held_out: HeldOut, thickness: float, dropped: Sequence[s
         tuple(estimate.joint_errors[0].tolist()),
         tuple(estimate.joint_errors[1].tolist()),
         estimate.pose_map,
-        ArmError(_rms(camera_errors[:, :3]), _rms(camera_errors[:, 3:])),
+        remaining,
         verdict=verdict,
     )
 

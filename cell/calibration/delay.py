@@ -1,0 +1,85 @@
+"""The camera's delay, from how the camera and the hand turn while the arm moves. The mount need not be known."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize_scalar
+from scipy.spatial.transform import Rotation, Slerp
+
+from cell.calibration.errors import CalibrationError, Cause
+from cell.calibration.hand_eye import nearest_rotation
+from cell.core.arrays import Array
+from cell.core.errors import InputError
+
+SPAN = 0.3  # seconds over which turns are compared: long beside the noise, short beside a sweep
+SEARCH_STEP = 0.02
+MIN_PICTURES = 20
+
+
+@dataclass(frozen=True)
+class Delay:
+    """A picture stamped t shows the arm as it was at t - `seconds`."""
+
+    seconds: float
+    uncertainty: float
+
+
+def measure_delay(
+    arm_times: ArrayLike,
+    base_from_flange: ArrayLike,
+    picture_times: ArrayLike,
+    board_from_camera: ArrayLike,
+    longest: float = 0.5,
+) -> Delay:
+    """From two streams of times and (N, 4, 4) poses, each at its own rate. The delay is sought within ±`longest`."""
+    arm_at, arm = _stream(arm_times, base_from_flange)
+    times, camera = _stream(picture_times, board_from_camera)
+    starts = np.flatnonzero((times > arm_at[0] + longest) & (times < arm_at[-1] - longest - 2 * SPAN))
+    ends = np.minimum(np.searchsorted(times, times[starts] + SPAN), len(times) - 1)
+    usable = (ends > starts) & (times[ends] - times[starts] < 2 * SPAN)
+    starts, ends = starts[usable], ends[usable]
+    if len(starts) < MIN_PICTURES:
+        raise CalibrationError(
+            Cause.NO_DELAY,
+            f"Only {len(starts)} pictures fall well within the arm's readings, and the delay needs {MIN_PICTURES}. "
+            "Stamp both by one clock, and record for longer.",
+        )
+    seen, arm_when = (camera[starts].inv() * camera[ends]).as_rotvec(), Slerp(arm_at, arm)
+
+    def gaps(delay: float) -> Array:
+        turned = (arm_when(times[starts] - delay).inv() * arm_when(times[ends] - delay)).as_rotvec()
+        weights = np.ones((len(seen), 1))
+        for _ in range(3):
+            found = turned @ nearest_rotation(turned.T @ (weights * seen)) - seen
+            squares = np.sum(found**2, axis=1, keepdims=True)
+            weights = 1 / (1 + squares / (9 * np.median(squares) + 1e-18))
+        return found
+
+    def misfit(delay: float) -> float:
+        return float(np.linalg.norm(gaps(delay), axis=1).mean())
+
+    trials = np.linspace(-longest, longest, 2 * int(np.ceil(longest / SEARCH_STEP)) + 1)
+    misfits = np.array([misfit(delay) for delay in trials])
+    best = int(misfits.argmin())
+    if best in {0, len(trials) - 1} or not misfits[best] < 0.5 * misfits.max() or misfits.max() < 1e-3:
+        raise CalibrationError(
+            Cause.NO_DELAY,
+            f"No delay within {longest:g} s makes the camera turn as the hand does. "
+            "Turn the hand to and fro while the board stays in view.",
+        )
+    delay = float(minimize_scalar(misfit, bounds=trials[[best - 1, best + 1]], options={"xatol": 1e-5}).x)
+    # Spans overlap and errors drift, so only about one picture a second counts as independent.
+    slopes = (gaps(delay + SEARCH_STEP) - gaps(delay - SEARCH_STEP)) / (2 * SEARCH_STEP)
+    independent = min(np.ptp(times[starts]), len(starts))
+    return Delay(delay, float(misfit(delay) / np.sqrt(3 * np.mean(np.sum(slopes**2, axis=1)) * independent)))
+
+
+def _stream(times: ArrayLike, poses: ArrayLike) -> tuple[Array, Rotation]:
+    times, poses = np.asarray(times, float), np.asarray(poses, float)
+    if poses.shape != (times.size, 4, 4) or not (np.isfinite(times).all() and np.isfinite(poses).all()):
+        raise InputError(f"{times.size} times need as many finite 4×4 poses, not an array of {poses.shape}.")
+    times, first = np.unique(times, return_index=True)
+    if len(times) < 2:
+        raise InputError("A stream needs poses at two times at least. Record while the arm moves.")
+    return times, Rotation.from_matrix(poses[first, :3, :3])
