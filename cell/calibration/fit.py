@@ -97,7 +97,7 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
             information += slopes.mT @ weights @ slopes
             pull -= np.matvec(slopes.mT @ weights, errors)
 
-        own_covariance = np.linalg.inv(information[:, size:, size:])
+        own_covariance = np.linalg.inv(information[:, size:, size:] + np.eye(6))  # so that no view is singular
         follows = -own_covariance @ information[:, size:, :size]
         each_information = information[:, :size, :size] + information[:, :size, size:] @ follows
         each_pull = pull[:, :size] + np.matvec(follows.mT, pull[:, size:])

@@ -20,6 +20,7 @@ _ANGLES = {
     "ZYZ": "Rz(a) Ry(b) Rz(c) (Doosan)",
     "zyx": "Rx(c) Ry(b) Rz(a)",
 }
+_UNFOLDED = {"rotvec", "ZYZ"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,12 @@ def _rotations(given: Rotation) -> Iterator[tuple[Cause, str, Rotation]]:
     for read, truly in permutations(_ANGLES, 2):
         finding = f"The angles' order is wrong: a, b, c fit as {_ANGLES[truly]}, but were read as {_ANGLES[read]}."
         yield order, finding, _rotation(truly, angles[read])
+        if truly in _UNFOLDED and read not in _UNFOLDED:
+            # Two triples give each rotation, and the one that was written may have had its middle angle beyond 90°.
+            other = (angles[read] * (1, -1, 1)) % (2 * np.pi) - np.pi
+            is_smaller = np.abs(other[:, 2:]) < np.pi / 2
+            yield order, finding, _rotation(truly, other)
+            yield order, finding, _rotation(truly, np.where(is_smaller, other, angles[read]))
     for name, values in angles.items():
         finding = f"The angles fit as radians, but were read as degrees. They are {_ANGLES[name]}."
         yield Cause.ANGLE_UNIT, finding, _rotation(name, np.degrees(values))
