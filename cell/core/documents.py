@@ -26,15 +26,18 @@ MAX_DEPTH = 32
 
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|\.?(nan|inf|infinity))", re.IGNORECASE | re.ASCII)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+# A line that is meant as a setting, even a mistyped one, must never pass for a title.
+_SETTING = re.compile(r":(\s|$)|^\s*([{-]|\w+\s*[:=]|[a-z_]+\s+[-\d.,]+\s*$|[a-z]+_[a-z_]+\s)")
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 
 
 def read_text(path: Path, max_bytes: int) -> str:
     """A UTF-8 file's text, without its byte-order mark and with plain line ends."""
     try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path} is over {max_bytes >> 20} MB, the limit for such a file. Check the path.")
-        return path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            if path.stat().st_size > max_bytes or len(text := file.read(max_bytes + 1)) > max_bytes:
+                raise InputError(f"{path} is over {max_bytes >> 20} MB, the limit for such a file. Check the path.")
+            return text
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeError as error:
@@ -72,6 +75,8 @@ def validate(values: Any, model: type[Document], source: Path | str) -> Document
             key, reason = _dotted(fault["loc"]), fault["msg"].removeprefix("Value error, ").rstrip(".")
             if fault["type"] == "missing":
                 faults.append(f"{key} is missing. Add it.")
+            elif fault["input"] is None:
+                faults.append(f"{key} is empty. {reason}.")
             elif isinstance(fault["input"], dict | list):
                 faults.append(f"{key}: {reason}.")
             else:
@@ -96,17 +101,24 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 
 def _tidied(text: str) -> str:
-    """Undo what editors and spreadsheets do: tabs, a title, lists with semicolons. Line numbers stay."""
-    lines = text.replace("\xa0", " ").expandtabs(4).split("\n")
+    """Undo what editors and spreadsheets do: tabs, a title, decimal commas in lists. Line numbers stay."""
+    indent = min(map(len, re.findall(r"^ +(?=\w)", text, re.MULTILINE)), default=2)
+    lines = re.sub(r"(?m)^```.*", "", text).replace("\xa0", " ").expandtabs(min(indent, 8)).split("\n")
     for number, line in enumerate(lines):
-        if re.search(r":(\s|$)|^\s*[{-]", line) and not line.lstrip().startswith(("#", "%", "---")):
+        if _SETTING.search(line) and not line.lstrip().startswith(("#", "%", "---")):
             break
         lines[number] = ""
-    return re.sub(
-        r"\[[-+\d\s.,;eE]*\]",
-        lambda found: found[0].replace(",", ".").replace(";", ",") if ";" in found[0] else found[0],
-        "\n".join(lines),
-    )
+    text = "\n".join(lines)
+    has_points = re.search(r"\d\.\d", re.sub("#.*", "", text))
+
+    def with_points(found: re.Match[str]) -> str:
+        if ";" in (numbers := found[0]):
+            return numbers.replace(",", ".").replace(";", ",")
+        if not has_points and re.search(r",\s", numbers) and not re.search(r",\d+,\S", numbers):
+            return re.sub(r"(?<=\d),(?=\d)", ".", numbers)
+        return numbers
+
+    return re.sub(r"\[[-+\d\s.,;eE]*\]", with_points, text)
 
 
 def _plain(node: yaml.Node, path: Path, place: Place, budget: Iterator[int]) -> Any:
@@ -145,6 +157,8 @@ def _respelled(value: Any, annotation: Any, source: Path | str, place: Place) ->
     """`value` with its keys and fixed words spelled as `annotation` spells them."""
     kinds = list(_alternatives(annotation))
     if isinstance(value, str):
+        if float in kinds and not math.isfinite(parse_number(value.strip()) or 0.0):
+            raise InputError(f"{source}: {_dotted(place)} is {value:.20}. Give a finite number.")
         words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
         return next((word for word in words if str(word).lower() == value.lower()), value)
     if type(value) is int and str in kinds and int not in kinds and float not in kinds:
@@ -161,7 +175,7 @@ def _respelled(value: Any, annotation: Any, source: Path | str, place: Place) ->
     is_open = not fields or any(getattr(kind, "model_config", {}).get("extra") == "allow" for kind in kinds)
     spellings, respelled = {name.lower(): name for name in fields}, {}
     for key, item in value.items():
-        name = spellings.get(str(key).lower(), key)
+        name = spellings.get(key.lower()) or key
         if name not in fields and not is_open:
             raise InputError(f"{source}: {_dotted((*place, key))} is not a known key. {choices(key, fields)}")
         respelled[name] = _respelled(item, fields.get(name, inner[1:]), source, (*place, name))

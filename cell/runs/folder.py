@@ -26,12 +26,8 @@ def open_folder(folder: Path, with_lens: bool = True) -> Pictures:
         if (rows := read_poses(table))[0].picture is None:
             raise InputError(f"{table} has no column `image`. Add it, or let `cell import` pair rows and pictures.")
         views = by_name(pictures, rows, table)
-        for earlier, later in pairwise(views):
-            if earlier.time is not None and later.time is not None and later.time < earlier.time:
-                raise InputError(
-                    f"{table}: {later.picture.name} has an earlier time than {earlier.picture.name}. "
-                    "Name the pictures in the order of their times, or remove that column."
-                )
+        if not all((earlier.time or 0.0) < (later.time or 0.0) for earlier, later in pairwise(views)):
+            views = [replace(view, time=None) for view in views]  # whatever that column holds, it is no clock
     lens = read_lens(camera, picture_size(pictures[0])) if camera and with_lens else None
     run = Pictures(folder, [replace(view, lens=lens) for view in views])
     run[0]  # a lens of another size fails here, before any work

@@ -7,7 +7,7 @@ pixels from `IMAGE` and all else from `FRAME`, whose JSON keeps every bit.
 import base64
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from pathlib import PurePath
 from typing import Any
@@ -73,6 +73,11 @@ def to_json(values: Any) -> bytes:
     return json.dumps(values, default=plain).encode()
 
 
+def checksum(text: str) -> str:
+    """MCAP guards its chunks, but not its metadata."""
+    return str(zlib.crc32(text.encode()))
+
+
 def nanoseconds(time: float) -> int:
     """A time as MCAP can hold it."""
     return round(min(max(0.0, time), 9e9) * 1e9)
@@ -80,21 +85,21 @@ def nanoseconds(time: float) -> int:
 
 def encode_frame(frame: Frame) -> Iterator[tuple[str, bytes]]:
     """A frame's messages, by topic."""
-    stamp, (height, width) = _stamp(frame.time), frame.image.shape[:2]
+    time, (height, width) = frame.time, frame.image.shape[:2]
     pixels, encoding = frame.image.tobytes(), "mono8" if frame.image.ndim == 2 else "bgr8"
-    camera = {"timestamp": stamp, "frame_id": "camera", "width": width, "height": height}
-    yield IMAGE, RawImage(**camera, encoding=encoding, step=len(pixels) // height, data=pixels).SerializeToString()
+    camera = {"frame_id": "camera", "width": width, "height": height}
+    yield IMAGE, _encode(IMAGE, time, **camera, encoding=encoding, step=len(pixels) // height, data=pixels)
     if lens := frame.lens:
-        model, coefficients = ("kannala_brandt", 4) if lens.fisheye else ("rational_polynomial", 8)
-        distortion = [*lens.distortion, *[0.0] * 8][:coefficients]
+        model = "kannala_brandt" if lens.fisheye else "rational_polynomial"
+        distortion = [*lens.distortion, *[0.0] * 8][: 4 if lens.fisheye else 8]
         matrices = {"K": lens.matrix.flat, "R": np.eye(3).flat, "P": (lens.matrix @ np.eye(3, 4)).flat}
-        yield LENS, CameraCalibration(**camera, distortion_model=model, D=distortion, **matrices).SerializeToString()
+        yield LENS, _encode(LENS, time, **camera, distortion_model=model, D=distortion, **matrices)
     for child, pose in (("camera", frame.base_from_camera), ("flange", frame.base_from_flange)):
         if pose:
-            yield TRANSFORMS, encode_transform(frame.time, "base", child, pose)
+            yield TRANSFORMS, _encode_transform(time, "base", child, pose)
     if frame.joints is not None:
         joints = [{"name": f"joint{i}", "position": float(value)} for i, value in enumerate(frame.joints, start=1)]
-        yield JOINTS, JointStates(timestamp=stamp, joints=joints).SerializeToString()
+        yield JOINTS, _encode(JOINTS, time, joints=joints)
     mask = None if frame.mask is None else base64.b64encode(zlib.compress(np.packbits(frame.mask).data, 1)).decode()
     exact = ("time", "name", "lens", "base_from_camera", "base_from_flange", "joints", "arm_error")
     yield FRAME, to_json({name: getattr(frame, name) for name in exact} | {"mask": mask})
@@ -122,19 +127,16 @@ def decode_frame(image_message: bytes, frame_message: bytes) -> Frame:
     return Frame(image, **{name: build(values[name]) for name, build in builders.items() if values[name] is not None})
 
 
-def encode_transform(time: float, parent: str, child: str, parent_from_child: Pose) -> bytes:
-    return FrameTransform(
-        timestamp=_stamp(time),
-        parent_frame_id=parent,
-        child_frame_id=child,
-        translation=dict(zip("xyz", parent_from_child.translation, strict=True)),
-        rotation=dict(zip("xyzw", parent_from_child.as_xyzw(), strict=True)),
-    ).SerializeToString()
+def encode_sightings(time: float, result: Mapping[str, Any]) -> Iterator[tuple[str, bytes]]:
+    """The parts in a result of `locate` or `track`, as frames that a viewer can draw."""
+    for place, part in enumerate(result.get("parts", ())):
+        if isinstance(part, Mapping) and "camera_from_part" in part:
+            child = f"{part.get('name')}#{part.get('id', place)}"
+            yield TRANSFORMS, _encode_transform(time, "camera", child, Pose(np.array(part["camera_from_part"], float)))
 
 
 def encode_serial(time: float, sent: bool, data: bytes) -> bytes:
-    name = "sent" if sent else "received"
-    return Log(timestamp=_stamp(time), level=Log.DEBUG, name=name, message=data.hex(" ")).SerializeToString()
+    return _encode(SERIAL, time, level=Log.DEBUG, name="sent" if sent else "received", message=data.hex(" "))
 
 
 def decode_serial(message: bytes) -> tuple[float, bool, bytes]:
@@ -142,6 +144,14 @@ def decode_serial(message: bytes) -> tuple[float, bool, bytes]:
     return log.timestamp.ToNanoseconds() / 1e9, log.name == "sent", bytes.fromhex(log.message)
 
 
-def _stamp(time: float) -> dict[str, int]:
+def _encode_transform(time: float, parent: str, child: str, parent_from_child: Pose) -> bytes:
+    translation = dict(zip("xyz", parent_from_child.translation, strict=True))
+    rotation = dict(zip("xyzw", parent_from_child.as_xyzw(), strict=True))
+    return _encode(
+        TRANSFORMS, time, parent_frame_id=parent, child_frame_id=child, translation=translation, rotation=rotation
+    )
+
+
+def _encode(topic: str, time: float, **values: Any) -> bytes:
     seconds, nanos = divmod(nanoseconds(time), 10**9)
-    return {"seconds": seconds, "nanos": nanos}
+    return TOPICS[topic](timestamp={"seconds": seconds, "nanos": nanos}, **values).SerializeToString()

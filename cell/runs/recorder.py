@@ -4,10 +4,11 @@ import os
 import threading
 import time as clock
 import uuid
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import IO, Any, BinaryIO, Self, cast
 
 from mcap.writer import Writer
 
@@ -40,7 +41,8 @@ class Recorder:
         resume: bool = False,
     ) -> None:
         self.path, self.frames = Path(path), 0
-        self._lock, self._time, self._flushed_at = threading.RLock(), 0.0, clock.monotonic()
+        self._lock, self._time, self._flushed_at = threading.Lock(), 0.0, clock.monotonic()
+        self._traffic: deque[tuple[float, bool, bytes]] = deque()
         earlier = Recording(self.path) if resume else None
         about = {"job": job, "table_z": table_z, "settings": settings, "calibration": calibration}
         about_json = messages.to_json(earlier.about if earlier else about).decode()
@@ -48,18 +50,18 @@ class Recorder:
         target = self.path.with_name(f".{uuid.uuid4().hex}.part") if earlier else self.path
         try:
             target.parent.mkdir(parents=True, exist_ok=True)
-            self._file = target.open("wb" if overwrite else "xb")
+            self._file = _MovableFile(target.open("wb" if overwrite else "xb"))
         except OSError as error:
             if target.is_file() and not overwrite:
                 raise InputError(f"{path} exists already. Choose another name, or pass --overwrite.") from error
             raise CellError(f"Cannot write {path}: {error.strerror}. Choose another place.") from error
-        self._writer = Writer(self._file, chunk_size=1 << 40)  # only `flush` ends a chunk
+        self._writer = Writer(cast(BinaryIO, self._file), chunk_size=1 << 40)  # only `flush` ends a chunk
         try:
             with self._writing():
                 self._start(about_json)
                 if earlier:
                     self._copy(earlier)
-                    target.replace(self.path)
+                    self._file.move_to(self.path)
         except BaseException:
             self._abandon()
             target.unlink(missing_ok=True)
@@ -78,32 +80,36 @@ class Recorder:
 
     def add_result(self, values: Mapping[str, Any], frame: int | None = None) -> None:
         """Store what the job made of the frame with that index: by default, of the latest."""
+        encoded = [(messages.RESULTS, messages.to_json(values)), *messages.encode_sightings(self._time, values)]
         with self._writing():
-            index = max(self.frames - 1, 0) if frame is None else frame
-            self._put(messages.RESULTS, messages.to_json(values), self._time, index)
+            for topic, data in encoded:
+                self._put(topic, data, self._time, max(self.frames - 1, 0) if frame is None else frame)
             self._flush()
 
     def add_serial(self, data: bytes, *, sent: bool, time: float | None = None) -> None:
-        """Store bytes that went to the arm or came from it. Never raises, so it cannot hold up a stop command."""
-        with suppress(CellError), self._writing():
-            time = self._time if time is None else time
-            self._put(messages.SERIAL, messages.encode_serial(time, sent, data), time, self.frames)
-            if clock.monotonic() - self._flushed_at > SERIAL_FLUSH_SECONDS:
+        """Store bytes that went to the arm or came from it.
+
+        A stop command passes through here, so this never raises, and never waits for another thread's write.
+        """
+        if not self._file.closed:
+            self._traffic.append((self._time if time is None else time, sent, bytes(data)))
+        if clock.monotonic() - self._flushed_at > SERIAL_FLUSH_SECONDS and not self._lock.locked():
+            with suppress(CellError), self._writing():
                 self._flush()
 
     def attach(self, name: str, data: bytes) -> None:
         """Store a file, such as a model that the job used or made."""
         with self._writing():
-            self._writer.add_attachment(0, messages.nanoseconds(self._time), name, "application/octet-stream", data)
+            self._put_attachment(name, data)
             self._flush()
 
     def close(self) -> None:
-        with self._lock:
-            if not self._file.closed:
-                with self._writing():
-                    self._writer.finish()
-                    self._sync()
-                    self._file.close()
+        if not self._file.closed:
+            with self._writing():
+                self._flush()
+                self._writer.finish()
+                self._sync()
+                self._file.close()
 
     def __enter__(self) -> Self:
         return self
@@ -114,6 +120,7 @@ class Recorder:
     def _start(self, about_json: str) -> None:
         self._writer.start(library="robot-cell")
         header = {"format_version": str(messages.FORMAT_VERSION), "about": about_json}
+        header["crc32"] = messages.checksum(about_json)
         self._writer.add_metadata(messages.HEADER, header)
         for topic, kind in messages.TOPICS.items():
             schema = self._writer.register_schema(*messages.schema_of(topic))
@@ -122,7 +129,7 @@ class Recorder:
 
     def _copy(self, earlier: Recording) -> None:
         for name, data in earlier.attachments().items():
-            self.attach(name, data)
+            self._put_attachment(name, data)
         for chunk in earlier.chunks():
             for message in chunk:
                 stamp = message.log_time
@@ -135,13 +142,19 @@ class Recorder:
         stamp = messages.nanoseconds(time)
         self._writer.add_message(messages.CHANNELS[topic], stamp, data, stamp, index)
 
+    def _put_attachment(self, name: str, data: bytes) -> None:
+        self._writer.add_attachment(0, messages.nanoseconds(self._time), name, "application/octet-stream", data)
+
     def _flush(self) -> None:
+        while self._traffic:
+            time, sent, data = self._traffic.popleft()
+            self._put(messages.SERIAL, messages.encode_serial(time, sent, data), time, self.frames)
         self._writer.flush()
         self._file.flush()
         self._flushed_at = clock.monotonic()
 
     def _sync(self) -> None:
-        self._flush()
+        self._file.flush()
         os.fsync(self._file.fileno())
 
     def _abandon(self) -> None:
@@ -163,3 +176,17 @@ class Recorder:
             except KeyboardInterrupt:
                 self._abandon()
                 raise
+
+
+class _MovableFile:
+    """An open file that can be renamed, which Windows allows only while it is closed."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+    def move_to(self, path: Path) -> None:
+        self._file.close()
+        self._file = Path(self._file.name).replace(path).open("ab")

@@ -3,6 +3,7 @@
 import json
 import os
 import struct
+import zlib
 from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,10 +16,10 @@ from google.protobuf.message import DecodeError
 from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
 from mcap.opcode import Opcode
-from mcap.records import Attachment, Chunk, Message, Metadata
+from mcap.records import Attachment, Chunk, Message, Metadata, Statistics
 from mcap.stream_reader import breakup_chunk
 from mcap.writer import MCAP0_MAGIC
-from zstandard import ZstdError
+from zstandard import ZstdError, frame_content_size
 
 from cell.core.errors import InputError
 from cell.geometry.frame import Frame
@@ -27,11 +28,23 @@ from cell.runs.source import Job, Run
 
 MAX_RECORD_BYTES = 1 << 30
 _RECORD_HEAD = struct.Struct("<BQ")
+_ONE_A_CHUNK = (messages.FRAME, messages.RESULTS)
+_DAMAGE = (
+    McapError,
+    ZstdError,
+    DecodeError,
+    zlib.error,
+    struct.error,
+    LookupError,
+    OverflowError,
+    TypeError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
 class Result:
-    """What the recorded job made of the frame with this index, which was taken at this time."""
+    """What the recorded job made of the frame with this index; `time` is the latest frame's when it was stored."""
 
     frame: int
     time: float
@@ -70,6 +83,8 @@ class Recording(Run):
                     f"{path} has format {version}; this release reads up to {messages.FORMAT_VERSION}. "
                     "Upgrade robot-cell."
                 )
+            if (crc := messages.checksum(header["about"])) != header.get("crc32", crc):
+                raise ValueError("altered header")
             self.about: dict[str, Any] = json.loads(header["about"])
             self.job = Job(**self.about["job"]) if self.about["job"] else None
             self.table_z, self.settings = self.about["table_z"], self.about["settings"]
@@ -125,7 +140,7 @@ class Recording(Run):
     def _chunk_at(self, offset: int) -> list[Message]:
         with self._reading() as file:
             chunk = Chunk.read(_record_at(file, offset))
-            if chunk.uncompressed_size > MAX_RECORD_BYTES:
+            if chunk.compression != "zstd" or not 0 <= frame_content_size(chunk.data) <= MAX_RECORD_BYTES:
                 raise ValueError("oversized chunk")
             return [record for record in breakup_chunk(chunk, validate_crc=True) if isinstance(record, Message)]
 
@@ -149,11 +164,19 @@ class Recording(Run):
                 self._chunks_of[int.from_bytes(file.read(2), "little")].append(self._chunks[-1])
             elif opcode == Opcode.ATTACHMENT:
                 self._attachments.append(offset)
+            elif opcode == Opcode.STATISTICS:
+                counts = Statistics.read(_record_at(file, offset)).channel_message_counts
+                self.complete = all(
+                    counts.get(messages.CHANNELS[topic], 0) == len(self._holding(topic)) for topic in _ONE_A_CHUNK
+                )
             elif opcode == Opcode.FOOTER:
-                file.seek(end)
-                self.complete = file.read(len(MCAP0_MAGIC)) == MCAP0_MAGIC
                 break
             offset = file.seek(end)
+        file.seek(size - len(MCAP0_MAGIC))
+        was_closed = file.read() == MCAP0_MAGIC
+        if header and was_closed and not self.complete:
+            raise ValueError("records are missing")
+        self.complete &= was_closed
         return header
 
     @contextmanager
@@ -163,16 +186,7 @@ class Recording(Run):
                 yield file
         except OSError as error:
             raise InputError(f"Cannot read the recording {self.path}: {error.strerror}. Check the path.") from error
-        except (
-            McapError,
-            ZstdError,
-            DecodeError,
-            struct.error,
-            LookupError,
-            OverflowError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except _DAMAGE as error:
             raise InputError(f"The recording {self.path} is damaged. Restore it from a copy.") from error
 
 

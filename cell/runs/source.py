@@ -26,6 +26,8 @@ class Run(ABC):
     path: Path
     table_z: float | None = None
     job: Job | None = None
+    complete: bool = True
+    """False for a recording that was cut short."""
 
     @abstractmethod
     def __len__(self) -> int: ...

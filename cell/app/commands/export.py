@@ -67,7 +67,10 @@ def command(
     refuse_to_overwrite(out, overwrite)
     if file.resolve().is_relative_to(out.resolve()):
         raise InputError(f"Writing {out} would destroy {file}. Choose another --out.")
-    match kind := kind or BY_SUFFIX.get(out.suffix.lower()):
+    kind = kind or BY_SUFFIX.get(out.suffix.lower())
+    if file.suffix.lower() == ".npz" and kind not in ("ply", "obj"):
+        raise InputError(f"{file} is a model, which exports as PLY or OBJ. End --out with .ply or .obj.")
+    match kind:
         case "ply" | "obj":
             from cell.mixture.model import Model
 

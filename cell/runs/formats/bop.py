@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from cell.core.errors import InputError
+from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
-from cell.runs.formats.lenses import Size, checked_lens
+from cell.runs.formats.lenses import Size, checked_matrix
 from cell.runs.formats.parsing import parsing, read_json
 from cell.runs.formats.poses import Reading
 from cell.runs.pictures import View
@@ -19,7 +20,7 @@ def read_bop(path: Path, reading: Reading, size: Size | None = None) -> list[Vie
     with parsing(path, "BOP scene"):
         poses = {key: _base_from_camera(camera, "w2c") for key, camera in cameras.items() if "cam_R_w2c" in camera}
         poses = poses or _poses_in_object(path.with_name("scene_gt.json"), reading)
-        lenses = {key: checked_lens(size, np.reshape(camera["cam_K"], (3, 3))) for key, camera in cameras.items()}
+        lenses = {key: Lens.from_matrix(*size, checked_matrix(cameras[key]["cam_K"])) for key in cameras}
         return [View(Path(f"{int(key):06}"), poses.get(key), lenses[key]) for key in sorted(cameras, key=int)]
 
 

@@ -36,15 +36,17 @@ def read_lens(path: Path | str, size: Size | None = None) -> Lens:
     with parsing(path, "lens file"):
         keys = _choose_camera(_read_keys(path), name)
         matrix, (distortion, fisheye) = _matrix(keys), _distortion(keys)
-        return checked_lens(_size(keys) or _borrowed(size, matrix), matrix, distortion, fisheye)
+        return Lens.from_matrix(*(_size(keys) or _borrowed(size, matrix)), matrix, distortion, fisheye)
 
 
-def checked_lens(size: Size, matrix: Array, distortion: Any = (), fisheye: bool = False) -> Lens:
+def checked_matrix(numbers: Any) -> Array:
+    """A camera matrix from its nine numbers, by rows."""
+    matrix = np.array(numbers, float).reshape(3, 3)
     if matrix[2].tolist() != [0, 0, 1] or matrix[1, 0]:
         raise InputError(f"The camera matrix {matrix.tolist()} must read fx 0 cx, 0 fy cy, 0 0 1. Is it transposed?")
     if abs(matrix[0, 1]) > MAX_SKEW_PIXELS:
         raise InputError(f"A skew of {matrix[0, 1]:g} is not supported. Calibrate without skew.")
-    return Lens.from_matrix(*size, matrix, distortion if any(distortion[8:]) else distortion[:8], fisheye)
+    return matrix
 
 
 def pinhole(fx: float, fy: float, cx: float, cy: float) -> Array:
@@ -136,7 +138,7 @@ def _matrix(keys: dict[str, Any]) -> Array:
         raise InputError("It has no camera_matrix. Give a ROS, OpenCV, Kalibr or ViSP lens file.")
     if len(numbers := _numbers(found)) not in (4, 9):
         raise InputError(f"The camera_matrix has {len(numbers)} numbers, not 9. Write decimals with a point.")
-    return pinhole(*numbers) if len(numbers) == 4 else numbers.reshape(3, 3)
+    return pinhole(*numbers) if len(numbers) == 4 else checked_matrix(numbers)
 
 
 def _distortion(keys: dict[str, Any]) -> tuple[Array, bool]:
@@ -156,9 +158,9 @@ def _distortion(keys: dict[str, Any]) -> tuple[Array, bool]:
         raise unsupported(model)
     if not model and len(coefficients) == 4 and coefficients.any():
         raise InputError("Four coefficients could be either model. Add `distortion_model: plumb_bob` or `equidistant`.")
-    if len(coefficients) in (6, 7, 9, 10) or (_plain(model) == "plumbbob" and coefficients[8:].any()):
+    if len(coefficients) in (6, 7, 9, 10):
         raise InputError(f"No such lens has {len(coefficients)} distortion coefficients. Write decimals with a point.")
-    return coefficients, _plain(model) in _FISHEYE
+    return coefficients if coefficients[8:].any() else coefficients[:8], _plain(model) in _FISHEYE
 
 
 def _size(keys: dict[str, Any]) -> Size | None:
@@ -189,7 +191,7 @@ def _numbers(value: Any) -> Array:
         return np.array(value, float).ravel()
     block = _plain_keys(value)
     numbers = np.array(block["data"], float).ravel()
-    if len(numbers) > (stated := block.get("rows", 1) * block.get("cols", len(numbers))) > 0:
+    if len(numbers) > (stated := int(block.get("rows", 1)) * int(block.get("cols", len(numbers)))) > 0:
         raise InputError(f"{numbers.tolist()} should be {stated} numbers. Write decimals with a point.")
     return numbers
 

@@ -16,6 +16,7 @@ MAX_TABLE_BYTES = 64 << 20
 MAX_LINE_LENGTH = 10_000
 
 _BRACKETS = re.compile(r"\bp\[|[][]")
+_UNIT = re.compile(r"[([]?(m|cm|mm|in|deg|°|rad|s|ms|us|ns)[])]?", re.IGNORECASE)
 _COMMA_OR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
@@ -61,13 +62,15 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] = lambda _: Fa
     rows: list[Row] = []
     recognised = False
     for number, line in enumerate(lines, start=1):
-        cells, is_comment = _split(line.lstrip("#%"), separator), line.lstrip(' "').startswith(("#", "%"))
+        cells, is_comment = _split(line.lstrip("#%"), separator), line.lstrip(' "').startswith(("#", "%", "```"))
         if not any(cells) or cells == header:
             continue
         if not recognised and is_header(cells):
             header, rows, recognised = cells, [], True
         elif not recognised and not rows and (is_comment or _count_numbers(cells) < 3):
             header = cells
+        elif recognised and not rows and len(cells) == len(header) and sum(map(_is_unit, cells)) >= 3:
+            header = [f"{name} ({unit})" if _is_unit(unit) else name for name, unit in zip(header, cells, strict=True)]
         elif not is_comment:
             rows.append(Row(number, cells if recognised else [cell for cell in cells if cell]))
     table = Table(path, header, rows)
@@ -98,6 +101,10 @@ def _split(line: str, separator: str) -> list[str]:
     if separator == " ":
         line = " ".join(line.split()).replace(" (", "(").replace(" [", "[")
     return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
+
+
+def _is_unit(cell: str) -> bool:
+    return bool(_UNIT.fullmatch(cell))
 
 
 def _count_numbers(cells: list[str]) -> int:

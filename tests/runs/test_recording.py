@@ -1,0 +1,221 @@
+import json
+import os
+import signal
+import time
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from google.protobuf import descriptor_pb2, message_factory
+from mcap.reader import make_reader
+
+from cell.calibration.calibration import Calibration
+from cell.core.errors import CellError, InputError
+from cell.geometry.frame import ArmError, Frame
+from cell.runs import messages
+from cell.runs.recorder import Recorder
+from cell.runs.recording import Recording, Traffic, describe_recording
+from cell.runs.run import Job, open_run
+from tests.runs.samples import LENS, assert_identical, frame, picture, pose
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and file size limits")
+FULL = Frame(
+    picture(1, 3), 1.7e9 + 1 / 3, LENS, pose(1), pose(2), np.arange(6) / 7, ArmError(1e-3, 0.1), picture(2) > 99, "é"
+)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "run.mcap"
+
+
+def record(path, frames, **options):
+    """Returns the file's size after each frame."""
+    with Recorder(path, **options) as recorder:
+        return [(recorder.add(one), path.stat().st_size)[1] for one in frames]
+
+
+def test_every_field_comes_back_bit_for_bit(path):
+    frames = [
+        FULL,
+        Frame(picture(3)[::-1, ::2], -0.5),
+        replace(frame(4), lens=replace(LENS, distortion=(), fisheye=True)),
+    ]
+    record(path, frames)
+    run = open_run(path)
+    for found, expected in zip([*run, *run, run[-1], run[0]], [*frames, *frames, frames[-1], FULL], strict=True):
+        assert_identical(found, expected)
+
+
+def test_the_job_and_all_it_used_come_back(path):
+    calibration = Calibration(LENS, pose(0))
+    job = Job("track", {"seed": 1})
+    with Recorder(path, job, table_z=0.01, settings={"port": path}, calibration=calibration) as recorder:
+        recorder.attach("nut.npz", b"model")
+        recorder.add_serial(b"\xfe\x02", sent=True, time=0.25)
+        for seed in range(3):
+            recorder.add(frame(seed))
+            recorder.add_result({"pose": pose(seed), "count": np.int64(seed)})
+    recording = Recording(path)
+    assert (recording.job, recording.table_z, recording.settings) == (job, 0.01, {"port": str(path)})
+    assert recording.calibration == calibration.as_document()
+    assert recording.attachments() == {"nut.npz": b"model"}
+    assert list(recording.serial()) == [Traffic(0.25, True, b"\xfe\x02")]
+    results = {result.frame: result.values for result in recording.results()}
+    assert results == {seed: {"pose": pose(seed).matrix.tolist(), "count": seed} for seed in range(3)}
+    assert describe_recording(path).items() >= {"frames": 3, "complete": True, "job": "track"}.items()
+
+
+def test_a_viewer_can_decode_every_topic_from_the_file_alone(path):
+    with Recorder(path) as recorder:
+        recorder.add(FULL)
+        recorder.add_serial(b"\x01", sent=False)
+        recorder.add_result({"parts": [{"name": "nut", "id": 4, "camera_from_part": pose(3)}]})
+    decoded = {}
+    with path.open("rb") as file:
+        for schema, channel, message in make_reader(file, validate_crcs=True).iter_messages():
+            if channel.message_encoding == "json":
+                decoded[channel.topic] = json.loads(message.data)
+            else:
+                files = descriptor_pb2.FileDescriptorSet.FromString(schema.data).file
+                decoded[schema.name] = message_factory.GetMessages(files)[schema.name].FromString(message.data)
+    assert len(decoded) == len(messages.TOPICS)
+    assert decoded["foxglove.RawImage"].data == FULL.image.tobytes()
+    assert LENS.matrix.ravel().tolist() == decoded["foxglove.CameraCalibration"].K
+    assert decoded["foxglove.FrameTransform"].child_frame_id == "nut#4"
+
+
+def test_a_file_cut_at_any_byte_keeps_its_finished_frames(path):
+    sizes = record(path, [Frame(picture(seed)[:2, :2]) for seed in range(2)])
+    for size in reversed(range(path.stat().st_size)):
+        os.truncate(path, size)
+        finished = sum(size >= end for end in sizes)
+        try:
+            recording = Recording(path)
+        except InputError:
+            assert not finished
+        else:
+            assert not recording.complete
+            assert len(recording) == finished
+            assert not finished or (recording[-1].image == picture(finished - 1)[:2, :2]).all()
+
+
+def test_a_flipped_bit_never_gives_a_wrong_frame(path):
+    frames = [frame(seed) for seed in range(2)]
+    record(path, frames, table_z=0.125)
+    whole, refused = path.read_bytes(), 0
+    for place in range(0, len(whole), 7):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
+        try:
+            run = open_run(path)
+            found = list(run)
+        except InputError:
+            refused += 1
+            continue
+        assert run.table_z == 0.125
+        assert [(one.image.tobytes(), one.time) for one in found] == [(one.image.tobytes(), one.time) for one in frames]
+    assert refused
+
+
+@posix_only
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_recorder_killed_at_50_random_moments_loses_no_finished_frame(path):
+    frames = [frame(seed) for seed in range(5)]
+    record(path, frames)  # compiles, so that no child has to
+    for delay in np.random.default_rng(0).uniform(0, 0.01, 50):
+        heard, told = os.pipe()
+        if not (child := os.fork()):
+            try:
+                recorder = Recorder(path, overwrite=True)
+                for index in range(10_000):
+                    recorder.add(frames[index % 5])
+                    os.write(told, b".")
+            finally:
+                os._exit(1)
+        os.close(told)
+        with os.fdopen(heard, "rb") as pipe:
+            pipe.read(1)
+            time.sleep(delay)
+            os.kill(child, signal.SIGKILL)
+            os.waitpid(child, 0)
+            finished = 1 + len(pipe.read())
+        recording = Recording(path)
+        assert not recording.complete
+        assert len(recording) - finished in (0, 1)
+        assert all((found.image == frames[index % 5].image).all() for index, found in enumerate(recording))
+
+
+@contextmanager
+def disk_of(size):
+    import resource
+
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+@posix_only
+def test_a_full_disk_is_an_error_and_the_scan_can_be_continued(path):
+    frames = [frame(seed) for seed in range(20)]
+    with Recorder(path, Job("learn"), table_z=0.5) as recorder:
+        recorder.attach("part.npz", b"model")
+        with disk_of(12_000), suppress(CellError):
+            for one in frames:
+                recorder.add(one)
+        recorder.add_serial(b"stop", sent=True)
+        with pytest.raises(CellError, match=f"Its {recorder.frames} finished frames are safe"):
+            recorder.add(frames[0])
+    assert 0 < len(Recording(path)) == recorder.frames < 20
+    cut = path.read_bytes()
+    with pytest.raises(CellError, match="Cannot write"), disk_of(6_000):
+        Recorder(path, resume=True)
+    assert [file.read_bytes() for file in path.parent.iterdir()] == [cut]
+
+    record(path, frames[recorder.frames :], resume=True)
+    recording = Recording(path)
+    assert (recording.complete, recording.job, recording.table_z) == (True, Job("learn"), 0.5)
+    assert recording.attachments() == {"part.npz": b"model"}
+    for found, expected in zip(recording, frames, strict=True):
+        assert_identical(found, expected)
+
+
+def test_nothing_is_overwritten_unasked(path):
+    path.write_bytes(b"precious")
+    for options in ({}, {"resume": True}):
+        with pytest.raises(InputError):
+            Recorder(path, **options)
+    assert path.read_bytes() == b"precious"
+
+
+def test_a_later_format_is_refused(path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(messages, "FORMAT_VERSION", 2)
+        record(path, [])
+    with pytest.raises(InputError, match="Upgrade"):
+        open_run(path)
+
+
+def test_serial_traffic_may_come_from_another_thread(path):
+    with Recorder(path) as recorder, ThreadPoolExecutor(1) as pool:
+        pool.map(lambda byte: recorder.add_serial(bytes([byte]), sent=True), range(256))
+        for seed in range(20):
+            recorder.add(frame(seed))
+    assert b"".join(traffic.data for traffic in Recording(path).serial()) == bytes(range(256))
+    assert [one.name for one in Recording(path)] == [f"{seed}.png" for seed in range(20)]
+
+
+def test_reading_holds_one_frame_at_a_time(path):
+    image = np.zeros((240, 320), np.uint8)
+    record(path, (Frame(image, index) for index in range(300)))
+    tracemalloc.start()
+    try:
+        assert sum(1 for _ in open_run(path)) == 300
+        assert tracemalloc.get_traced_memory()[1] < 15 * image.nbytes
+    finally:
+        tracemalloc.stop()
