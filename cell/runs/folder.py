@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cell.core.errors import InputError
 from cell.runs.formats.lenses import read_lens
-from cell.runs.formats.poses import read_poses
+from cell.runs.formats.poses import Reading, read_poses
 from cell.runs.pairing import by_name
 from cell.runs.pictures import Pictures, View, list_folder, list_pictures, picture_size
 
@@ -23,8 +23,11 @@ def open_folder(folder: Path, with_lens: bool = True) -> Pictures:
         )
     views = [View(picture) for picture in pictures]
     if table:
-        if (rows := read_poses(table))[0].picture is None:
-            raise InputError(f"{table} has no column `image`. Add it, or let `cell import` pair rows and pictures.")
+        rows = read_poses(table, reading := Reading())
+        if rows[0].picture is None or reading.notes:
+            raise InputError(
+                f"{table} has no column `image`. Add the header image,x,y,z,qx,qy,qz,qw, or run `cell import`."
+            )
         views = by_name(pictures, rows, table)
         if not all((earlier.time or 0.0) < (later.time or 0.0) for earlier, later in pairwise(views)):
             views = [replace(view, time=None) for view in views]  # whatever that column holds, it is no clock

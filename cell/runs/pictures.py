@@ -17,6 +17,7 @@ from cell.runs.source import NOMINAL_RATE, Run
 
 PICTURE_SUFFIXES = {".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MAX_PICTURE_BYTES = 1 << 29
+_AS_STORED = cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,11 +66,13 @@ def read_picture(path: Path) -> Image:
     try:
         if path.stat().st_size > MAX_PICTURE_BYTES:
             raise InputError(f"{path} is over {MAX_PICTURE_BYTES >> 20} MB, the limit for a picture.")
-        image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYCOLOR | cv2.IMREAD_IGNORE_ORIENTATION)
+        image = cv2.imdecode(np.fromfile(path, np.uint8), _AS_STORED)
     except OSError as error:
         raise InputError(f"Cannot read the picture {path}: {error.strerror}. Restore it.") from error
     except cv2.error:
         image = None
     if image is None:
         raise InputError(f"{path} is damaged, or is not a picture. Restore it, or remove it and its pose.")
+    if image.dtype == np.uint16:  # machine-vision cameras fill only 10 or 12 of the bits
+        return (image >> max(int(image.max()).bit_length() - 8, 0)).astype(np.uint8)
     return image

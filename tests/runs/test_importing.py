@@ -55,7 +55,7 @@ def test_one_pose_file_a_picture(tmp_path, pattern, save):
 def test_a_table_without_a_header_needs_its_format_named(tmp_path, name):
     save_pictures(tmp_path, NAMES)
     save_table(tmp_path / "poses.txt", name)
-    with pytest.raises(InputError, match=f"--pose-format of .*{name}"):
+    with pytest.raises(InputError, match=f"--pose-format .these fit: .*{name}"):
         import_run(tmp_path)
     assert_samples(import_run(tmp_path, Reading(POSE_FORMATS[name])))
 

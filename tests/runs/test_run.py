@@ -113,6 +113,12 @@ def test_a_cut_picture_is_named(tmp_path, suffix, share):
         list(open_run(tmp_path))
 
 
+@pytest.mark.parametrize("bits", [12, 16])
+def test_a_deep_picture_keeps_its_contrast(tmp_path, bits):
+    cv2.imwrite(str(tmp_path / "deep.png"), picture(0).astype(np.uint16) << bits - 8)
+    np.testing.assert_array_equal(open_run(tmp_path)[0].image, picture(0), strict=True)
+
+
 def test_a_lens_of_another_size_is_refused_on_opening_unless_it_is_replaced(folder):
     (folder / "camera.yaml").write_text(lens_as_ros(LENS.resized(64, 48)))
     with pytest.raises(InputError, match="32×24, but the lens was calibrated at 64×48"):

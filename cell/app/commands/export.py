@@ -86,6 +86,8 @@ def command(
                     written = f"{exporting.save_recording(run, out, table_z=run.table_z)} frames"
                 else:
                     written = f"{exporting.export_run(run, out, kind)} frames"
+            if not run.complete:
+                stderr.print(f"{file} was cut short. These are its finished frames.")
             if kind == "folder" and run.table_z is not None:
                 stderr.print(f"A folder does not know its table: pass --table-z {run.table_z:g} when you use it.")
         case _:

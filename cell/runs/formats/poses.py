@@ -157,10 +157,17 @@ def _read_bare(table: Table, reading: Reading) -> list[PoseRow]:
     elif preset and len(preset.columns) == numbers.shape[1]:
         poses = _convert(table, numbers, preset, reading, [None] * len(preset.columns))
     else:
-        fitting = [name for name, known in POSE_FORMATS.items() if len(known.columns) == min(width, 7) and width < 9]
+        bare = numbers[:, -7:] if width == 8 else numbers
+        fitting = [known for known in POSE_FORMATS.values() if len(known.columns) == bare.shape[1]]
+        likely = [
+            known
+            for known in fitting
+            if _lengths_suit(bare[:, :3], known.length_unit) and _angles_suit(bare[:, 3:], known.angle_unit)
+        ]
+        offer = ", ".join(known.name for known in likely or fitting)
         raise InputError(
             f"{table.path} has {width} numbers a row, and no header that says what they are. "
-            + (f"Run `cell import` with one --pose-format of {', '.join(fitting)}; or add" if fitting else "Add")
+            + (f"Run `cell import` with your robot's --pose-format (these fit: {offer}), or add" if fitting else "Add")
             + " a header that names the columns, such as image,x,y,z,qx,qy,qz,qw."
         )
     pictures = [row.cells[0] if named else None for row in table.rows]
@@ -173,12 +180,9 @@ def _convert(table: Table, numbers: Array, preset: PoseFormat, reading: Reading,
     translations = translations * (_usual_metres(table, translations, preset.length_unit) if metres is None else metres)
     if preset.angle_unit:
         radians = _stated(table, units[3:], RADIANS, RADIANS.get(reading.angles or ""))
-        largest = np.abs(turns).max()
-        too_large = preset.angle_unit == "rad" and largest > FULL_TURN
-        too_small = preset.angle_unit == "deg" and 0 < largest < FULL_TURN and len(turns) > 1
-        if radians is None and (too_large or too_small):
+        if radians is None and not _angles_suit(turns, preset.angle_unit):
             raise InputError(
-                f"{table.path}: the angles reach {largest:.4g}, which is odd for {preset.name}'s "
+                f"{table.path}: the angles reach {np.abs(turns).max():.4g}, which is odd for {preset.name}'s "
                 f"{preset.angle_unit}. Say which they are with `cell import --angles deg` or `--angles rad`."
             )
         turns = turns * (RADIANS[preset.angle_unit] if radians is None else radians)
@@ -219,14 +223,23 @@ def _stated(table: Table, units: list[Any], known: dict[str, float], given: floa
 
 def _usual_metres(table: Table, translations: Array, unit: str) -> float:
     """The factor of a format's usual unit, unless the numbers speak against it."""
-    largest = np.abs(translations).max()
-    if largest * METRES[unit] > FARTHEST or (unit == "mm" and 0 < largest * METRES[unit] < NEAREST):
+    if not _lengths_suit(translations, unit):
         likelier = "millimetres" if unit == "m" else "metres"
         raise InputError(
-            f"{table.path}: the positions reach {largest:.4g} {unit}, so they may be {likelier}. "
+            f"{table.path}: the positions reach {np.abs(translations).max():.4g} {unit}, so they may be {likelier}. "
             "State the unit in the header, as in `x (mm)`, or with `cell import --units`."
         )
     return METRES[unit]
+
+
+def _lengths_suit(translations: Array, unit: str) -> bool:
+    metres = np.abs(translations).max() * METRES[unit]
+    return metres <= FARTHEST and not (unit == "mm" and 0 < metres < NEAREST)
+
+
+def _angles_suit(turns: Array, unit: str | None) -> bool:
+    largest = np.abs(turns).max()
+    return not (0 < largest < FULL_TURN and len(turns) > 1) if unit == "deg" else largest < FULL_TURN
 
 
 def _seconds(times: Array, unit: str | None) -> list[float]:
