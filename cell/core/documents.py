@@ -21,7 +21,7 @@ Document = TypeVar("Document", bound="BaseModel")
 Place = tuple[str | int, ...]
 
 MAX_YAML_BYTES = 1 << 20
-MAX_VALUES = 200_000
+MAX_VALUES = 100_000
 MAX_DEPTH = 32
 
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|\.\d+)(e[-+]?\d+)?|\.?(nan|inf|infinity))", re.IGNORECASE | re.ASCII)
@@ -86,8 +86,11 @@ def validate(values: Any, model: type[Document], source: Path | str) -> Document
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """A YAML file's keys and plain values. Tags are ignored, so no code runs."""
+    text = _tidied(read_text(path, MAX_YAML_BYTES))
+    if sum(map(text.count, (",", ":", "- "))) > MAX_VALUES:  # parsing so many would take seconds
+        raise InputError(f"{path} has over {MAX_VALUES} values, the limit. Keep only the keys that are needed.")
     try:
-        root = yaml.compose(_tidied(read_text(path, MAX_YAML_BYTES)), yaml.BaseLoader)
+        root = yaml.compose(text, yaml.BaseLoader)
     except RecursionError as error:
         raise InputError(f"{path} nests deeper than {MAX_DEPTH} levels, the limit. Flatten it.") from error
     except yaml.MarkedYAMLError as error:

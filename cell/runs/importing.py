@@ -194,11 +194,11 @@ def _numbered_series(paths: Sequence[Path]) -> list[Path]:
 
 
 def _find_lens(folder: Path) -> Path | None:
-    for place in (folder, folder.resolve().parent):
-        if found := [path for path in _files(place, depth=0) if _LENS_FILE.fullmatch(path.name)]:
-            ours = [path for path in found if path.name.lower() == "camera.yaml"]
-            return _only(ours or found, "lens files", "Name one with --camera")
-    return None
+    """In the folder or, where several runs share one camera, just above it."""
+    found = [path for path in _files(folder, depth=0) if _LENS_FILE.fullmatch(path.name)]
+    found = found or sorted(folder.resolve().parent.glob("camera*.yaml"))
+    ours = [path for path in found if path.name.lower() == "camera.yaml"]
+    return _only(ours or found, "lens files", "Name one with --camera")
 
 
 def _files(folder: Path, depth: int) -> Iterator[Path]:

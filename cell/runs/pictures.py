@@ -74,5 +74,5 @@ def read_picture(path: Path) -> Image:
     if image is None:
         raise InputError(f"{path} is damaged, or is not a picture. Restore it, or remove it and its pose.")
     if image.dtype == np.uint16:  # machine-vision cameras fill only 10 or 12 of the bits
-        return (image >> max(int(image.max()).bit_length() - 8, 0)).astype(np.uint8)
+        return np.right_shift(image, max(int(image.max()).bit_length() - 8, 0)).astype(np.uint8)
     return image

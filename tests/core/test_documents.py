@@ -94,6 +94,7 @@ def test_a_file_as_people_save_it_equals_the_clean_one(read, text):
         ("arm: " + "[" * 700, "limit"),
         ("a0: &a0 [1]\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12)), "limit"),
         ("#" * (2 << 20), "limit"),
+        ("spot: [" + "1," * 200_000 + "]", "has over .* values"),
     ],
     ids=lambda value: repr(value[-20:]),
 )
