@@ -35,6 +35,12 @@ class Joint:
     slides: bool = False
 
 
+def pose_from_rpy(rpy: ArrayLike, translation: ArrayLike) -> Pose:
+    """As URDF states a pose: roll, pitch and yaw about the fixed axes x, y and z."""
+    roll, pitch, yaw = map(Pose.from_rotvec, np.diag(np.asarray(rpy, float)))
+    return Pose.from_translation(translation) @ yaw @ pitch @ roll
+
+
 class Chain:
     """Joints in order from the base, and the flange on the last link."""
 

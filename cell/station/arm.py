@@ -63,6 +63,11 @@ class Body:
         """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
         return np.where(self.chain.slides, 1e-3, np.pi / 180)
 
+    def base_from_room(self, joints: ArrayLike) -> Array:
+        """(..., 4, 4): the identity, unless axes carry the part."""
+        at_zero = self.chain.frames(np.zeros(len(self.chain)))[self.room_frame]
+        return self.chain.frames(joints)[..., self.room_frame, :, :] @ np.linalg.inv(at_zero)
+
     def quote(self, joint: int, value: float) -> str:
         return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"
 
@@ -101,7 +106,7 @@ class Arm(Protocol):
         """Find the position, if it is unknown. The firmware picks the path, so the operator must have agreed."""
 
     def read(self) -> Reading:
-        """Fresh joint values. After `start`, call it until `moving` is false: it also watches over the move."""
+        """Fresh joint values, once homed. After `start`, call it until `moving` is false: it also watches over the move."""
 
     def start(self, goal: ArrayLike, speed: float) -> None:
         """Set off on the straight line in joint space, at this share (0 to 1) of the top speeds."""
@@ -116,7 +121,7 @@ class Arm(Protocol):
         """Switch torque on where the arm stands, without a jump, and allow moves again."""
 
     def release(self) -> None:
-        """Switch torque off. The arm may fall: park it first."""
+        """Switch torque off. The arm may fall: park it first. Raises if the firmware cannot, as the AR4's."""
 
 
 def plugin(group: str, name: str) -> Any:

@@ -78,10 +78,12 @@ class SerialArm(ABC):
         """Command a move. It is sent again if the arm does not set off."""
 
     @abstractmethod
-    def _halt(self) -> None: ...
+    def _halt(self) -> None:
+        """Stop at once, and keep holding."""
 
     @abstractmethod
-    def _hold(self) -> None: ...
+    def _hold(self) -> None:
+        """Switch torque on, without a jump."""
 
     @abstractmethod
     def _release(self) -> None: ...
@@ -121,7 +123,11 @@ class SerialArm(ABC):
         self._exclusively(sweep)
 
     def read(self) -> Reading:
-        return self._exclusively(lambda: self._halting_on_failure(self._watch) if self._move else self._confirmed())
+        def look() -> Reading:
+            self._refuse_if_not_homed()
+            return self._halting_on_failure(self._watch) if self._move else self._confirmed()
+
+        return self._exclusively(look)
 
     def start(self, goal: ArrayLike, speed: float) -> None:
         checked = self._checked(goal, speed)
@@ -208,6 +214,10 @@ class SerialArm(ABC):
         if self._stopped:
             raise ArmStoppedError("The arm was stopped, and holds its place. It moves again after `hold`.")
 
+    def _refuse_if_not_homed(self) -> None:
+        if not self.homed:
+            raise NotHomedError("The arm is not homed, so it does not know where it is. Clear its space and home it.")
+
     def _take_hold(self) -> None:
         self._abandon_move()
         self._hold()
@@ -216,8 +226,7 @@ class SerialArm(ABC):
     def _start(self, goal: Array, speed: float) -> None:
         self._refuse_if_stopped()
         self._abandon_move()
-        if not self.homed:
-            raise NotHomedError("The arm is not homed, so it does not know where it is. Clear its space and home it.")
+        self._refuse_if_not_homed()
         if not self._holding:
             self._take_hold()
         here = self._confirmed()
@@ -234,14 +243,15 @@ class SerialArm(ABC):
         body, chain, units = self.body, self.body.chain, self.body.units
         times: deque[float] = deque(maxlen=3)
         samples: deque[Array] = deque(maxlen=3)
-        for _ in range(READ_TRIES):
+        for tried in range(READ_TRIES):
             samples.append(self._sample())
             times.append(self.clock.now())
             if len(samples) < 3:
                 continue
             low, middle, high = np.sort(samples, axis=0)
             slack = self.jitter * units
-            if (high - low > body.top_speeds * (times[2] - times[0]) + slack).any():
+            may_move = self._move or tried > READ_TRIES / 2  # by hand, or as it brakes
+            if (high - low > slack + (1.5 * body.top_speeds * (times[2] - times[0]) if may_move else 0)).any():
                 continue
             if (np.abs(samples[1] - middle) > slack).any():  # real motion does not turn back within three readings
                 continue
@@ -252,7 +262,18 @@ class SerialArm(ABC):
                     "limits. Check the servo's cable and zero, then switch the arm off and on."
                 )
             return Reading(middle, times[1])
-        raise DeviceError(f"The readings from {self.link.port} contradict each other. Check the cable and its shield.")
+        raise self._contradiction()
+
+    def _heard_twice(self, ask: Callable[[], Result]) -> Result:
+        """An answer that came twice in a row."""
+        answer = ask()
+        for _ in range(READ_TRIES):
+            if answer == (answer := ask()):
+                return answer
+        raise self._contradiction()
+
+    def _contradiction(self) -> DeviceError:
+        return DeviceError(f"The readings from {self.link.port} contradict each other. Check the cable and its shield.")
 
     def _watch(self) -> Reading:
         move, reading = self._move, self._confirmed()

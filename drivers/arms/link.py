@@ -1,6 +1,7 @@
 """The serial line that all drivers share: one owner, a deadline on every wait, errors that name the cause."""
 
 import errno
+import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -57,6 +58,8 @@ class Link:
             line.open()
         except (*PORT_ERRORS, ValueError) as error:
             raise DeviceError(self._why_not_open(error)) from error
+        if network := getattr(line, "_socket", None):  # socket:// would hold back a request that follows another
+            network.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._serial = line
 
     def close(self) -> None:
@@ -100,7 +103,10 @@ class Link:
             self.send(request)
             if (reply := self.receive(parser, timeout)) is not None:
                 return reply
-        raise SilenceError(
+        raise self.silence()
+
+    def silence(self) -> SilenceError:
+        return SilenceError(
             f"The arm on {self.port} does not answer. Check its power and its cable; if they are fine, "
             "support the arm and switch it off and on."
         )

@@ -76,6 +76,7 @@ class MyCobot(SerialArm):
     """Acknowledgements depend on the firmware's age, so none is relied on: every effect is read back."""
 
     silence_hint = " On an M5 base, choose Transponder > USB UART on its screen."
+    jitter = 0.2
     dh: ClassVar[tuple[tuple[float, float, float, float], ...]]
     """Offset, d, a and alpha, in degrees and millimetres."""
     limits: ClassVar[tuple[tuple[float, float], ...]]
@@ -141,11 +142,7 @@ class MyCobot(SerialArm):
         return self.link.ask(frame(command), partial(take_reply, command, sizes), REPLY_TIME)
 
     def _query(self, command: Command) -> int:
-        """A one-byte answer, heard twice."""
-        heard: list[int] = []
-        while (answer := self._ask(command, 1, 2)[-1]) not in heard:
-            heard.append(answer)
-        return answer
+        return self._heard_twice(lambda: self._ask(command, 1, 2)[-1])
 
     def _tell(self, command: Command, payload: bytes = b"") -> None:
         self.link.send(frame(command, payload))

@@ -19,6 +19,7 @@ from drivers.sim.firmware.mechanics import PRECISE, Grade, Mechanics
 from drivers.sim.firmware.serving import serve
 
 BOOT_TIME = 2.0
+SHORTFALL = np.radians(1.9)
 COMMON_FAULTS = {
     "F6": "goes silent",
     "F14": "has hidden offsets of 10° on its last joints",
@@ -151,6 +152,14 @@ class Firmware(ABC):
 
     def _say(self, data: bytes) -> None:
         self._outbox += data
+
+    def _hindered(self, goal: Array) -> Array:
+        """Where the faults F1 and F7 let the motors go instead."""
+        here = self.mechanics.motors()
+        reached = goal - np.clip(goal - here, -SHORTFALL, SHORTFALL) * ("F1" in self.faults)
+        if "F7" in self.faults:
+            reached[4] = here[4]
+        return reached
 
     def _restart(self) -> None:
         self.mechanics.halt()

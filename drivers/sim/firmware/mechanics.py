@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,8 +42,12 @@ class Stroke:
     play: Array
     """Where each link sat in its backlash as the stroke began."""
 
+    @cached_property
+    def ends(self) -> float:
+        return self.began + float(self.durations.max())
+
     def at(self, time: float) -> Array:
-        if time >= self.began + self.durations.max():
+        if time >= self.ends:
             return self.goal
         durations = np.maximum(self.durations, 1e-9)
         t, ramp = np.clip(time - self.began, 0, durations), np.minimum(max(self.ramp, 1e-9), durations / 2)
@@ -65,12 +70,8 @@ class Mechanics:
         return self._strokes[-1].goal
 
     @property
-    def ends(self) -> float:
-        return self._strokes[-1].began + float(self._strokes[-1].durations.max())
-
-    @property
     def moving(self) -> bool:
-        return self.clock.now() < self.ends
+        return self.clock.now() < self._strokes[-1].ends
 
     def drive(self, goal: Array, durations: ArrayLike, ramp: float = 0.0, delay: float = 0.0) -> None:
         """Replace the present stroke."""
@@ -84,8 +85,9 @@ class Mechanics:
     def halt(self) -> None:
         self.drive(self.motors(), 0.0)
 
-    def motors(self) -> Array:
-        return self._stroke(self.clock.now()).at(self.clock.now())
+    def motors(self, ahead: float = 0.0) -> Array:
+        time = self.clock.now() + ahead
+        return self._stroke(time).at(time)
 
     def encoders(self) -> Array:
         step = self.grade.encoder_step * self.body.units

@@ -14,7 +14,6 @@ from drivers.sim.firmware.mechanics import Grade
 
 ACCELERATION = np.radians(200)
 LONGEST_FRAME = 30
-SHORTFALL = np.radians(1.9)
 SERVO_CHATTER = bytes.fromhex("FF FF 01 04 00 FE FA 02 FF FF 02 02 00 FB")
 
 
@@ -132,10 +131,7 @@ class MyCobotFirmware(Firmware):
         if "F5" in self.faults:
             self._pretended = goal
             return
-        if "F1" in self.faults:
-            goal = goal - np.clip(goal - here, -SHORTFALL, SHORTFALL)
-        if "F7" in self.faults:
-            goal[4] = here[4]
+        goal = self._hindered(goal)
         distance, speed = float(np.abs(goal - here).max()), self.body.top_speeds[0] * percent / 100
         ramp = min(speed / ACCELERATION, np.sqrt(distance / ACCELERATION))
         self.torque = True

@@ -1,0 +1,46 @@
+"""`cell simulate`"""
+
+import signal
+import time
+from contextlib import suppress
+from typing import Annotated, Literal
+
+from cyclopts import Parameter, validators
+
+from cell.app.output import AsJson, emit, stdout
+from cell.core.clock import RealClock
+from cell.station.arm import plugin
+
+
+def command(
+    arm: str,
+    *,
+    grade: Literal["precise", "hobby"] = "precise",
+    fault: Annotated[tuple[str, ...], Parameter(negative="")] = (),
+    seed: Annotated[int, Parameter(validator=validators.Number(gte=0))] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Serve an arm's firmware emulator on a pseudo-terminal (on Windows, a loopback socket) until stopped.
+
+    Parameters
+    ----------
+    arm
+        mycobot280, mycobot320, so101, ar4 or grbl.
+    grade
+        A hobby arm has joint offsets, backlash and sag.
+    fault
+        A fault to inject, such as F2 or noise. May be repeated. An unknown name lists them all.
+    seed
+        Decides the arm's errors and the line's noise.
+    """
+    firmware = plugin("cell.emulators", arm)(RealClock(), seed=seed, grade=grade)
+    for name in fault:
+        firmware.inject(name)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), firmware.serve() as port:
+        if as_json:
+            emit({"port": port})
+        else:
+            stdout.print(f"The {arm} emulator answers on {port}. Put that in `port`; press Ctrl-C to stop.")
+        while True:
+            time.sleep(3600)

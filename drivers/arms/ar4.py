@@ -1,0 +1,227 @@
+"""The Annin AR4 with firmware 8.1: one JSON object a line.
+
+Moves are streamed, since only then does the firmware hear a stop, and tell its joints, on the way.
+"""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from cell.core.arrays import Array
+from cell.core.errors import DeviceError
+from cell.geometry.chain import Chain
+from cell.station.arm import ArmSettings, Body, NotHomedError
+from drivers.arms.base import SerialArm
+from drivers.arms.link import SilenceError, take_line
+
+STEPS_PER_DEGREE = np.array([88.888, 111.111, 111.111, 99.555, 43.720, 44.444])
+TOP_STEP_RATE = 5000
+REPLY_TIME, HOMING_TIME = 0.3, 120.0
+TRIES = 6
+HOMED_MARK = 7.77
+"""The firmware does not know whether it is homed. So the unused axis J9 is set to this, which a reset erases."""
+OTHER_FIRMWARES = {
+    "the HMI's firmware 6, with two-letter commands": (b"\nRP\n", r"A-?\d+\.\d+B-?\d+\.\d+C"),
+    "the firmware of ar4_ros_driver": (b"STA0.0.0Bnone\n", r"STA\dB"),  # a version that cannot match starts nothing
+}
+
+
+class Ar4Settings(ArmSettings):
+    model: Literal["mk1", "mk2", "mk3", "mk4"] = Field("mk3", description="MK1 and MK2 have a shorter wrist.")
+    homing_offsets: tuple[float, float, float, float, float, float] = Field(
+        (0, 0, 0, 0, 0, 0), description="The calibration offsets from the HMI, in degrees."
+    )
+
+
+@dataclass(frozen=True)
+class Message:
+    kind: str
+    """One of robot_pos, tele, error and hello; or a plain line, as it came."""
+    fields: dict[str, Any]
+
+
+def request(command: str, **fields: Any) -> bytes:
+    return json.dumps({"cmd": command, **fields}, separators=(",", ":")).encode() + b"\n"
+
+
+def take_message(buffer: bytearray) -> Message | None:
+    """The next line that is well-formed."""
+    while (line := take_line(buffer)) is not None:
+        if not line.startswith("{"):
+            return Message(line, {})
+        try:
+            fields = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        match fields:
+            case {"msg": "tele", "j": joints} if _are_numbers(joints, 6):
+                return Message("tele", fields)
+            case {"msg": "robot_pos", "j": j, "pose": p, "flag": str()} if _are_numbers(j, 6) and _are_numbers(p, 9):
+                return Message("robot_pos", fields)
+            case {"msg": "error"}:
+                return Message("error", fields)
+            case {"FirmwareVersion": str()}:
+                return Message("hello", fields)
+    return None
+
+
+def _are_numbers(values: Any, count: int) -> bool:
+    fits = isinstance(values, list) and len(values) == count
+    return fits and all(isinstance(value, float | int) and abs(value) < 1e6 for value in values)
+
+
+class Ar4(SerialArm):
+    Settings = Ar4Settings
+    settings: Ar4Settings
+    name = "ar4"
+    needs_homing = True
+    jitter = 0.02
+    arrival_tolerance = 0.5
+    poll_time = 0.0  # the firmware sets the pace
+    _streaming = _homing = False
+
+    @classmethod
+    def describe(cls, settings: ArmSettings) -> Body:
+        assert isinstance(settings, Ar4Settings)
+        wrist, j4, j6 = (36.25, 165, 155) if settings.model in {"mk1", "mk2"} else (41, 180, 180)
+        rows = [
+            (0, 169.77, 0, 0),
+            (-90, 0, 64.2, -90),
+            (0, 0, 305, 0),
+            (0, 222.63, 0, -90),
+            (0, 0, 0, 90),
+            (180, wrist, 0, -90),
+        ]
+        limits = np.radians([(-170, 170), (-42, 90), (-89, 52), (-j4, j4), (-105, 105), (-j6, j6)])
+        chain = Chain.from_dh(np.multiply(rows, (np.pi / 180, 1e-3, 1e-3, np.pi / 180)), limits, modified=True)
+        radii = np.array([80, 75, 60, 50, 40, 32, 0]) * 1e-3
+        return Body(chain, np.radians(TOP_STEP_RATE / STEPS_PER_DEGREE), radii, rest=np.radians([0, 0, 0, 0, 45, 0]))
+
+    def _greet(self) -> None:
+        self._streaming = self._homing = False
+        self.link.send(b"\n" + request("stop"))  # a killed program may have left half a line, or a move
+        try:
+            hello = self._heard_twice(lambda: self._ask(request("hello"), "hello", tries=10).fields)
+        except SilenceError:
+            self._name_other_firmware()
+            raise
+        if not hello["FirmwareVersion"].startswith("8."):
+            raise DeviceError(f"This AR4 runs firmware {hello['FirmwareVersion']!r}. Flash version 8.1.")
+        if hello.get("Configured") is False:
+            raise DeviceError("The AR4's board is not configured. Set its robot model in Annin's HMI first.")
+        *self._tracks, mark = self._heard_twice(lambda: self._position().fields["pose"][6:])
+        if mark not in {0, HOMED_MARK}:
+            raise DeviceError("This AR4 uses the extra axis J9, where the driver notes its homing. Zero J9 in the HMI.")
+        self.homed = mark == HOMED_MARK
+
+    def _name_other_firmware(self) -> None:
+        for firmware, (probe, reply) in OTHER_FIRMWARES.items():
+            self.link.send(probe)
+            self.link.pause(REPLY_TIME)
+            if re.search(reply.encode(), self.link.drain()):
+                raise DeviceError(f"This AR4 runs {firmware}. Flash Annin's JSON firmware 8.1.")
+
+    def _sample(self) -> Array:
+        self._catch_up()
+        message = self._await({"tele", "robot_pos"}, REPLY_TIME) if self._streaming else None
+        message = message or self._ask(request("get_position"), "robot_pos", "tele")
+        if self.homed and message.kind == "robot_pos" and message.fields["pose"][8] != HOMED_MARK:
+            self.homed = self._heard_twice(lambda: self._position().fields["pose"][8]) == HOMED_MARK
+            if not self.homed:
+                raise NotHomedError("The AR4's controller has reset and lost its position. Home it again.")
+        return np.radians(message.fields["j"])
+
+    def _send(self, start: Array, goal: Array, speed: float) -> None:
+        self._ask(request("spline_start"), "SL")
+        pace = {"spd_type": "percent", "spd": round(speed * 100, 2) or 0.01, "acc": 10, "dec": 10, "ramp": 50}
+        self._streaming = True
+        self.link.send(request("move_joints", j=self._targets(goal), **pace, q=1) + request("spline_end"))
+
+    def _finished(self) -> bool:
+        return not self._streaming
+
+    def _halt(self) -> None:
+        self.link.send(b"\n" + request("stop"))
+        if self._homing:
+            raise DeviceError("The AR4 hears nothing while it homes. Press its stop button.")
+
+    def _hold(self) -> None:
+        """Its steppers are always powered."""
+
+    def _release(self) -> None:
+        raise DeviceError("The AR4 has no command to release its motors. Park it, then switch its power off.")
+
+    def _home(self) -> None:
+        self._sweep([1, 1, 1, 0, 0, 0])
+        self._sweep([0, 0, 0, 1, 1, 1])
+        joints = self._confirmed().joints
+        for _ in range(TRIES):
+            self._ask(request("set_position", j=self._targets(joints)), "robot_pos")
+            state = self._heard_twice(lambda: self._position().fields)
+            if state["pose"][6:] == [*self._tracks, HOMED_MARK] and np.allclose(
+                state["j"], np.degrees(joints), 0, 0.03
+            ):
+                return
+        raise DeviceError("The AR4 does not keep the position that it is given. Check the cable, and home it again.")
+
+    def _sweep(self, chosen: list[int]) -> None:
+        line = request("calibrate", calibrate=[*chosen, 0, 0, 0], offsets=[*self.settings.homing_offsets, 0, 0, 0])
+        for _ in range(TRIES):
+            self.link.pause(REPLY_TIME)
+            self._catch_up()
+            self._homing = True
+            self.link.send(b"\n" + line + b"\n" + request("hello"))  # if that is answered first, the line was lost
+            reply = self._await({"robot_pos", "EA", "hello"}, HOMING_TIME)
+            self._homing = False
+            if not reply or reply.kind == "EA":
+                how = "failed" if reply else f"did not finish in {HOMING_TIME:.0f} s"
+                raise DeviceError(f"Homing {how}. Press the stop button if it still moves; check the limit switches.")
+            if reply.kind == "robot_pos":
+                return
+        raise self.link.silence()
+
+    def _targets(self, joints: Array) -> list[float]:
+        """All nine axes: a track must be told to stay. The firmware truncates to steps, so aim a little high."""
+        degrees = np.minimum(np.degrees(joints) + 0.5 / STEPS_PER_DEGREE, np.degrees(self.body.chain.upper))
+        return np.round([*degrees, *np.add([*self._tracks, HOMED_MARK], 0.006)], 3).tolist()
+
+    def _position(self) -> Message:
+        return self._ask(request("get_position"), "robot_pos")
+
+    def _ask(self, line: bytes, *kinds: str, tries: int = TRIES) -> Message:
+        for _ in range(tries):
+            self._catch_up()
+            self.link.send(line)
+            if message := self._await(set(kinds), REPLY_TIME):
+                return message
+        raise self.link.silence()
+
+    def _catch_up(self) -> None:
+        self._await(set(), 0.0)
+
+    def _await(self, kinds: set[str], timeout: float) -> Message | None:
+        def pick(buffer: bytearray) -> Message | None:
+            while message := take_message(buffer):
+                self._notice(message)
+                if message.kind in kinds:
+                    return message
+            return None
+
+        return self.link.receive(pick, timeout)
+
+    def _notice(self, message: Message) -> None:
+        if message.kind == "error" and message.fields.get("code") == "L":
+            raise DeviceError("The AR4 refused a goal as past its limits. Check `model`, and the HMI's limits.")
+        if message.kind != "robot_pos":
+            return
+        self._streaming, flag = False, message.fields["flag"]
+        if flag == "EB":
+            self._homing = False
+            raise DeviceError("The AR4's stop button was pressed. Release it, then start again.")
+        if re.fullmatch("EC[01]{6}", flag):
+            joints = ", ".join(f"J{i}" for i, digit in enumerate(flag[2:], 1) if digit == "1")
+            raise DeviceError(f"{joints} lost steps, by the AR4's encoders. Check that nothing blocks the arm.")
