@@ -1,0 +1,183 @@
+"""Which postures and paths are safe. The arm is capsules; the table is a plane; parts and keep-outs are boxes."""
+
+import math
+from functools import cached_property
+from itertools import combinations, product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.arrays import Array
+from cell.core.errors import CellError, InputError
+from cell.station.distances import between_segments, to_box
+from cell.station.layout import Layout
+
+STEP = 0.003
+"""The farthest that any point of the arm travels between two checked postures."""
+SPARE = 0.004
+"""Planned postures keep this much more than the margin, since an arm settles a little off its goal."""
+BRACKET_RADIUS = 0.008
+SIGHT_RADIUS = 0.02
+DETOURS = 400
+
+
+class UnsafeMoveError(CellError):
+    """A move was refused before anything was sent."""
+
+
+class Guard:
+    """A *gap* is the free space between two things, such as the camera and the table. Each has a least size."""
+
+    def __init__(self, layout: Layout) -> None:
+        self.layout, self.chain = layout, layout.chain
+        self._links = np.flatnonzero(layout.body.radii > 0)
+        hand = {
+            "the tool": layout.tool_radius,
+            "the camera's bracket": BRACKET_RADIUS,
+            "the camera": layout.camera_radius,
+        }
+        names = [f"the link after {self.chain.names[i - 1]}" if i else "the base" for i in self._links] + list(hand)
+        self._radii = np.append(layout.body.radii[self._links], list(hand.values()))
+        self._pairs = np.array(list(combinations(range(len(names)), 2)))
+        obstacles = ["the table", "the parts in the work area", *layout.keep_out]
+        self._names = [(name, obstacle) for obstacle, name in product(obstacles, names)]
+        self._own = np.arange(len(self._names) + len(self._pairs)) >= len(self._names)
+        self._names += [(names[j], names[i]) for i, j in self._pairs]
+
+        # How things lie by construction is no collision: neighbouring links overlap, and the base is on the table.
+        self._postures = np.random.default_rng(0).uniform(
+            self.chain.lower, self.chain.upper, (DETOURS, len(self.chain))
+        )
+        gaps = self._gaps(self._postures)
+        usual, fixed = np.median(gaps, axis=0), np.ptp(gaps, axis=0) < 1e-3
+        self._least = np.where(self._own, np.minimum(layout.margin, usual / 2), layout.margin)
+        on_hand = np.array([name in hand for name, _ in self._names])
+        self._least[np.where(self._own, (usual <= 0) | fixed, fixed & ~on_hand)] = -np.inf
+        self._spare = np.where(self._own, 0.0, SPARE)
+        origins = self.chain.frames(self._postures)[:, 1:-1, None, :3, 3]
+        reach = np.linalg.norm(self._capsules(self._postures)[1][:, None] - origins, axis=-1).max(axis=(0, 2))
+        self._levers = np.where(self.chain.slides, 1.0, 1.1 * reach)
+
+    def allows(self, postures: Array) -> Array:
+        """Which of (m, n) postures a plan may use."""
+        return self.chain.within_limits(postures) & (self._gaps(postures) >= self._least + self._spare).all(axis=1)
+
+    def sees(self, postures: Array, target: Array) -> Array:
+        """From which of (m, n) postures neither a link nor a keep-out box hides `target` from the camera."""
+        starts, ends = self._capsules(postures)
+        starts[:, -1] += 0.3 * (target - starts[:, -1])  # near the lens the cone of sight is thin, and the wrist close
+        ends[:, -1] = target
+        pairs = np.column_stack([np.arange(len(self._links)), np.full(len(self._links), len(self._radii) - 1)])
+        gaps = [between_segments(starts, ends, pairs) - self._radii[: len(self._links)]]
+        gaps += [gap[:, -1:] for gap in self._to_keep_outs(postures, starts, ends)]
+        return (np.hstack(gaps) > SIGHT_RADIUS).all(axis=1)
+
+    def check(self, start: Array, goal: ArrayLike) -> None:
+        """Raise unless the straight line in joint space is safe."""
+        goal = self._checked(goal)
+        if danger := self._danger(self._path(start, goal), self._floor(start, goal)):
+            raise UnsafeMoveError(f"That move is refused: {danger}. Nothing was sent.")
+
+    def route(self, start: Array, goal: ArrayLike) -> list[Array]:
+        """Postures, ending with `goal`, that safe straight lines join. Raises if none are found."""
+        goal = self._checked(goal)
+        floor = self._floor(start, goal)
+        if danger := self._danger(goal[None], floor):
+            raise UnsafeMoveError(f"That goal is refused: {danger}. Nothing was sent.")
+        if not (danger := self._danger(self._path(start, goal), floor)):
+            return [goal]
+
+        def is_clear(one: Array, other: Array) -> bool:
+            path = self._path(one, other)
+            return not (self._danger(path[::10], floor) or self._danger(path, floor))
+
+        # Detours are drawn from between the straight line and postures known to be safe.
+        random = np.random.default_rng(0)
+        on_line = start + random.random((len(self._safe_postures), 1)) * (goal - start)
+        vias = np.vstack([on_line + share * (self._safe_postures - on_line) for share in (0.15, 0.3, 0.6, 1.0)])
+        vias = vias[self.allows(vias)]
+        from_start, to_goal = [], []
+        for via in vias[np.argsort(self.travel(start, vias) + self.travel(vias, goal), kind="stable")][:DETOURS]:
+            leaves, arrives = is_clear(start, via), is_clear(via, goal)
+            if leaves and arrives:
+                return [via, goal]
+            from_start += [via] * leaves
+            to_goal += [via] * arrives
+        for first, second in product(from_start[:12], to_goal[:12]):
+            if is_clear(first, second):
+                return [first, second, goal]
+        raise UnsafeMoveError(
+            f"No safe path was found: on the direct one, {danger}. Jog the arm clear, then try again."
+        )
+
+    def travel(self, start: Array, goal: Array) -> Array:
+        """Seconds at top speed, over the last axis."""
+        return np.asarray((np.abs(goal - start) / self.layout.body.top_speeds).max(axis=-1))
+
+    def closest(self, postures: list[Array]) -> str:
+        """In words, the nearest that a route comes to anything but the arm itself."""
+        path = np.vstack([self._path(*leg) for leg in zip(postures, postures[1:] or postures, strict=False)])
+        gaps = np.where(self._own | np.isinf(self._least), np.inf, self._gaps(path).min(axis=0))
+        return f"{gaps.min() * 1000:.0f} mm, between {' and '.join(self._names[gaps.argmin()])}"
+
+    @cached_property
+    def _safe_postures(self) -> Array:
+        return self._postures[self.allows(self._postures)]
+
+    def _checked(self, goal: ArrayLike) -> Array:
+        joints, chain, quote = np.array(goal, float), self.chain, self.layout.body.quote
+        if joints.shape != (len(chain),) or not np.isfinite(joints).all():
+            raise InputError(f"A posture of this arm is {len(chain)} finite numbers, not {joints.tolist()}.")
+        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)):
+            raise UnsafeMoveError(
+                f"{chain.names[i]} may not go to {quote(i, joints[i])}: its limits in this cell are "
+                f"{quote(i, chain.lower[i])} and {quote(i, chain.upper[i])}. Nothing was sent."
+            )
+        return joints
+
+    def _floor(self, start: Array, goal: Array) -> Array:
+        """The least gaps for one move. An arm that starts too close may leave, and a parked one is folded."""
+        floor = np.minimum(self._least, self._gaps(start[None])[0] - 1e-6)
+        if np.allclose(goal, self.layout.body.rest):
+            parked = self._gaps(goal[None])[0] - 1e-6
+            floor = np.minimum(floor, np.where(self._own, parked, np.maximum(parked, 0.0)))
+        return floor
+
+    def _danger(self, path: Array, floor: Array) -> str | None:
+        gaps = self._gaps(path).min(axis=0)
+        if (gaps >= floor).all():
+            return None
+        worst = int(np.argmax(floor - gaps))
+        (mover, other), gap = self._names[worst], gaps[worst] * 1000
+        outcome = f"come within {gap:.0f} mm of" if gap > 0 else "hit"
+        return f"{mover} would {outcome} {other}, and must keep {self._least[worst] * 1000:.0f} mm away"
+
+    def _path(self, start: Array, goal: Array) -> Array:
+        return np.linspace(start, goal, math.ceil(np.abs(goal - start) @ self._levers / STEP) + 2)
+
+    def _capsules(self, postures: Array) -> tuple[Array, Array]:
+        """(m, k, 3) starts and ends: the links, the tool, the bracket and the camera."""
+        frames = self.chain.frames(postures)
+        origins, camera = frames[..., :3, 3], self.layout.flange_from_camera.translation
+        flange, tip, eye = (frames[:, -1:, :3] @ (*point, 1) for point in ((0, 0, 0), self.layout.tool_tip, camera))
+        starts = np.concatenate([origins[:, self._links], flange, flange, eye], axis=1)
+        ends = np.concatenate([origins[:, self._links + 1], tip, eye, eye], axis=1)
+        return np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+
+    def _gaps(self, postures: Array) -> Array:
+        """(m, g), in the order of `_names`."""
+        (starts, ends), table = self._capsules(postures), self.layout.base_from_table
+        heights = np.minimum(*((points - table.translation) @ table.rotation[:, 2] for points in (starts, ends)))
+        outer = [heights, _to_box(starts, ends, self.layout.work_area), *self._to_keep_outs(postures, starts, ends)]
+        own = between_segments(starts, ends, self._pairs) - self._radii[self._pairs].sum(axis=1)
+        return np.hstack([*(distances - self._radii for distances in outer), own])
+
+    def _to_keep_outs(self, postures: Array, starts: Array, ends: Array) -> list[Array]:
+        if self.layout.keep_out and self.layout.body.room_frame:
+            room = self.chain.frames(postures)[:, self.layout.body.room_frame]
+            starts, ends = ((points - room[:, None, :3, 3]) @ room[:, :3, :3] for points in (starts, ends))
+        return [_to_box(starts, ends, box) for box in self.layout.keep_out.values()]
+
+
+def _to_box(starts: Array, ends: Array, box: Array) -> Array:
+    return to_box(starts.reshape(-1, 3), ends.reshape(-1, 3), box).reshape(starts.shape[:2])

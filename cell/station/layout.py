@@ -1,0 +1,112 @@
+"""Where everything in a cell is, in metres: the settings, improved by the calibration if there is one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cell.calibration.calibration import Calibration
+from cell.core.arrays import Array
+from cell.core.documents import choices
+from cell.core.errors import InputError
+from cell.geometry.chain import Chain
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose
+from cell.station.arm import Body
+from cell.station.settings import Settings, direction
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    body: Body
+    """With the cell's own limits, and the joint offsets built in: its chain takes the joints as they are reported."""
+    lens: Lens
+    flange_from_camera: Pose
+    camera_radius: float
+    tool_tip: Array
+    """In the flange's frame."""
+    tool_radius: float
+    base_from_table: Pose
+    work_area: Array
+    """(2, 3): the lowest and the highest corner of the box in which parts may stand."""
+    keep_out: dict[str, Array]
+    """Such boxes by name, in the frame that stands still in the room."""
+    margin: float
+
+    @classmethod
+    def of(cls, settings: Settings, body: Body, calibration: Calibration | None) -> Layout:
+        area, safety, camera = settings.work_area, settings.safety, settings.camera
+        if calibration and calibration.base_from_table:
+            base_from_table = calibration.base_from_table
+        elif area.table_height_mm is not None:
+            base_from_table = Pose.from_translation((0, 0, area.table_height_mm / 1000))
+        else:
+            raise InputError(
+                f"{settings.source}: work_area.table_height_mm is missing. Until the cell is calibrated, "
+                "it keeps the arm off the table. Measure it from the arm's base, and add it."
+            )
+        centre, half = np.divide(area.centre_mm, 1000), np.divide(area.size_mm, 2000)
+        normal, origin = base_from_table.rotation[:, 2], base_from_table.translation
+        table_z = origin[2] - normal[:2] @ (centre - origin[:2]) / normal[2]
+        margin = (safety.margin_mm if calibration else max(safety.uncalibrated_margin_mm, safety.margin_mm)) / 1000
+        if calibration and calibration.arm_error:
+            margin += 2 * calibration.arm_error.position
+        return cls(
+            _fitted(body, settings, calibration),
+            calibration.lens if calibration else camera.rough_lens,
+            calibration.flange_from_camera if calibration else camera.rough_flange_from_camera,
+            camera.radius_mm / 1000,
+            direction(settings.tool.points_along) * settings.tool.length_mm / 1000,
+            settings.tool.radius_mm / 1000,
+            base_from_table,
+            np.array([[*centre - half, table_z], [*centre + half, table_z + area.tallest_part_mm / 1000]]),
+            {
+                f"keep-out box {number} {box.name}".strip(): np.sort([box.from_mm, box.to_mm], axis=0) / 1000
+                for number, box in enumerate(safety.keep_out, 1)
+            },
+            margin,
+        )
+
+    @property
+    def chain(self) -> Chain:
+        return self.body.chain
+
+    @property
+    def table_z(self) -> float:
+        """The table's height in the middle of the work area."""
+        return float(self.work_area[0, 2])
+
+    @property
+    def spot(self) -> Array:
+        """Where a scan looks: in the middle of the work area, a third of the tallest part up."""
+        low, high = self.work_area
+        return low + (high - low) * (1 / 2, 1 / 2, 1 / 3)
+
+    def base_from_camera(self, joints: Array) -> Pose:
+        return self.chain.forward(joints) @ self.flange_from_camera
+
+
+def _fitted(body: Body, settings: Settings, calibration: Calibration | None) -> Body:
+    chain, safety = body.chain, settings.safety
+    lower, upper = chain.lower.copy(), chain.upper.copy()
+    if body.room_frame < len(chain) and not chain.slides[-1]:
+        lower[-1], upper[-1] = np.array([-1, 1]) * math.radians(safety.wrist_roll_deg)
+    names = [name.lower() for name in chain.names]
+    for name, limits in safety.joint_limits.items():
+        if name.lower() not in names:
+            raise InputError(f"{settings.source}: safety.joint_limits.{name} is no joint. {choices(name, chain.names)}")
+        i = names.index(name.lower())
+        lower[i], upper[i] = max(lower[i], min(limits) * body.units[i]), min(upper[i], max(limits) * body.units[i])
+        if lower[i] >= upper[i]:
+            raise InputError(f"{settings.source}: safety.joint_limits.{name} leaves that joint no room. Widen it.")
+    if safety.rest and len(safety.rest) != len(chain):
+        raise InputError(f"{settings.source}: safety.rest needs a value for each of {', '.join(chain.names)}.")
+    offsets = calibration.corrected_joints(np.zeros(len(chain))) if calibration else np.zeros(len(chain))
+    joints = []
+    for joint, offset in zip(chain.limited(lower, upper).joints, offsets, strict=True):
+        motion = (Pose.from_translation if joint.slides else Pose.from_rotvec)(np.multiply(joint.axis, offset))
+        joints.append(replace(joint, parent_from_joint=joint.parent_from_joint @ motion))
+    rest = np.multiply(safety.rest, body.units) if safety.rest else body.rest
+    return replace(body, chain=Chain(joints, chain.link_from_flange), rest=rest)

@@ -1,0 +1,223 @@
+"""The one way in which the arm moves: along a checked route, once the operator has agreed, until anyone says stop."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.arrays import Array
+from cell.core.documents import choices
+from cell.core.errors import CellError, DeviceError, InputError
+from cell.geometry.pose import Pose
+from cell.station.arm import Arm, ArmStoppedError, NotHomedError
+from cell.station.guard import Guard, UnsafeMoveError
+
+Confirm = Callable[[str], bool]
+"""Shows the operator what is about to happen, and returns whether they agree."""
+
+PARKED = 5.0
+"""Degrees or millimetres from the rest posture within which the arm counts as parked."""
+LONGEST_JOG = 30.0
+FEW_AXES_SLACK = 0.1
+"""Radians by which an arm of under six axes may miss a wanted orientation."""
+
+
+class NotConfirmedError(CellError):
+    """The operator did not agree, or could not be asked."""
+
+
+class DryRunError(CellError):
+    """A dry run has come to its first move. The message is the plan."""
+
+    exit_status = 0
+
+
+@dataclass(eq=False)
+class Motion:
+    arm: Arm
+    guard: Guard
+    speed: float
+    """The cap, as a share of the arm's top speeds."""
+    confirm: Confirm | bool = False
+    dry_run: bool = False
+    manual: bool = False
+
+    def __post_init__(self) -> None:
+        self._layout = self.guard.layout
+        self._agreed = self._halted = False
+        self._stop, self._driving = threading.Event(), threading.Lock()
+
+    def stop(self) -> None:
+        """Halt and hold, from any thread. The job under way, and every move until `resume`, raises ArmStoppedError."""
+        self._stop.set()
+        if not self.manual:
+            self._halt()
+
+    def resume(self) -> None:
+        """Allow moves again. None that was stopped goes on."""
+        self._stop.clear()
+
+    @property
+    def stopped(self) -> bool:
+        return self._stop.is_set()
+
+    def raise_if_stopped(self) -> None:
+        if self.stopped:
+            raise ArmStoppedError("The cell was stopped. The arm holds its place until it is resumed.")
+
+    def joints(self) -> Array:
+        if not self.arm.homed:
+            raise NotHomedError("The arm is not homed, so it does not know where it is. Run `cell park`.")
+        return self.arm.read().joints
+
+    def home(self) -> None:
+        """Let an arm that does not know where it is find out. Every planned move begins with this."""
+        if not self.arm.homed:
+            self._ask("Plan: home the arm. Each joint sweeps to its switch, unchecked. Clear all the space around it.")
+            with self._in_control():
+                self.arm.home()
+
+    def agree(self, purpose: str, goals: Sequence[Array]) -> None:
+        """Show the whole of a job's plan before its first move. The operator is asked once while the cell is open."""
+        self.home()
+        if not self._agreed:
+            if self.confirm is not True or self.dry_run or self.manual:
+                self._ask(self.describe(purpose, goals))
+            self._agreed = True
+
+    def describe(self, purpose: str, goals: Sequence[Array]) -> str:
+        """A plan in words. Raises if there is no safe route through the goals."""
+        postures, body = [self.joints()], self._layout.body
+        for goal in goals:
+            postures += self.guard.route(postures[-1], goal)
+        seconds = self.guard.travel(np.array(postures[:-1]), np.array(postures[1:])).sum() / self.speed
+        ranges = zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True)
+        return "\n".join(
+            [
+                f"Plan: {purpose}, in {len(postures) - 1} move(s) at {self.speed:.0%} speed, {seconds:.0f} s of travel.",
+                *(
+                    f"  {name}: {body.quote(i, low)} to {body.quote(i, high)}"
+                    for i, (name, low, high) in enumerate(ranges)
+                ),
+                f"  Least clearance: {self.guard.closest(postures)}.",
+            ]
+        )
+
+    def move(self, goal: ArrayLike, purpose: str = "move the arm") -> None:
+        """Go to a posture by a safe route, and wait until the arm is still."""
+        goal = np.asarray(goal, float)
+        self.agree(purpose, [goal])
+        with self._in_control():
+            for posture in self.guard.route(self.joints(), goal):
+                self.arm.move(posture, self.speed)
+
+    def glide(self, goals: Sequence[Array], speed: float | None = None) -> Iterator[None]:
+        """Pass through postures, yielding again and again on the way. Closing the iterator halts the arm."""
+        self.agree(f"pass through {len(goals)} posture(s)", goals)
+        with self._in_control():
+            for goal in goals:
+                for posture in self.guard.route(self.joints(), goal):
+                    self.arm.start(posture, min(speed or self.speed, self.speed))
+                    while self.arm.read().moving:
+                        yield
+                    self.raise_if_stopped()
+
+    def jog_joint(self, joint: int | str, amount: float) -> None:
+        """Move one joint, by name or index, by radians or metres."""
+        names, step = self._layout.chain.names, np.zeros(len(self._layout.chain))
+        if joint not in (*names, *range(len(names))):
+            raise InputError(f"This arm has no joint {joint!r}. {choices(str(joint), names)}")
+        step[names.index(joint) if isinstance(joint, str) else joint] = amount
+        self.home()
+        self._jog(self.joints() + step)
+
+    def jog(self, shift: ArrayLike = (0, 0, 0), turn: ArrayLike = (0, 0, 0)) -> None:
+        """Shift the flange, and turn it about its origin by a rotation vector, both in the base's axes."""
+        self.home()
+        goal = self._layout.chain.forward(self.joints()).stepped(np.concatenate([shift, turn]))
+        if not np.isfinite(joints := self._solve(goal)).all():
+            raise UnsafeMoveError("The arm cannot reach any farther that way. Jog a single joint instead.")
+        self._jog(joints)
+
+    def hover(self, base_from_flange: Pose, height: float = 0.05) -> Pose:
+        """Bring the flange `height` above a pose, or up to 0.1 m higher if safety needs it. Returns where it went."""
+        self.home()
+        for lift in height + np.linspace(0, 0.1, 11):
+            joints = self._solve(Pose.from_translation((0, 0, lift)) @ base_from_flange, self.guard.allows)
+            if np.isfinite(joints).all():
+                self.move(joints, f"hover {lift * 1000:.0f} mm above the pose")
+                return self._layout.chain.forward(self.joints())
+        raise UnsafeMoveError("The arm has no safe posture above that pose. Move or turn the part. Nothing was sent.")
+
+    @property
+    def parked(self) -> bool:
+        body = self._layout.body
+        return self.arm.homed and bool((np.abs(self.joints() - body.rest) <= PARKED * body.units).all())
+
+    def park(self) -> None:
+        self.move(self._layout.body.rest, "park the arm")
+
+    def release(self, *, supported: bool = False) -> None:
+        """Switch torque off. Unless the arm is parked, the operator must be holding it: `supported`."""
+        if not (supported or self.parked):
+            raise NotConfirmedError("The arm is not parked, and would fall. Run `cell park`, or hold it and confirm.")
+        if self.dry_run:
+            raise DryRunError("Plan: switch the torque off.\nThis is a dry run, so nothing changed.")
+        self.arm.release()
+
+    def _jog(self, goal: Array) -> None:
+        """A jog takes no detour, and no long way: the operator expects a small move."""
+        if not (np.abs(goal - self.joints()) <= (LONGEST_JOG + 0.5) * self._layout.body.units).all():
+            raise UnsafeMoveError(f"A jog may move a joint by {LONGEST_JOG:.0f}° or mm at most. Take a smaller step.")
+        self.guard.check(self.joints(), goal)
+        self.agree("jog the arm", [goal])
+        with self._in_control():
+            self.guard.check(self.joints(), goal)  # the operator may have taken a while
+            self.arm.move(goal, self.speed)
+
+    def _solve(self, base_from_flange: Pose, acceptable: Callable[[Array], Array] | None = None) -> Array:
+        chain = self._layout.chain
+        slack = 1e-3 if len(chain) >= 6 else FEW_AXES_SLACK
+        return chain.inverse(
+            base_from_flange, near=self.joints(), acceptable=acceptable, tolerance=2e-4, angle_tolerance=slack
+        )
+
+    def _ask(self, plan: str) -> None:
+        if self.manual:
+            raise InputError("This arm is moved by hand. To let the cell move it, set `manual: false` under arm.")
+        if self.dry_run:
+            raise DryRunError(f"{plan}\nThis is a dry run, so nothing moved.")
+        if self.confirm is False:
+            raise NotConfirmedError(
+                f"{plan}\nNothing moved. Pass `confirm=True`, or a function that asks, to open_cell."
+            )
+        if self.confirm is not True and not self.confirm(plan):
+            raise NotConfirmedError("The plan was not confirmed, so nothing moved.")
+
+    def _halt(self) -> None:
+        self._halted = True
+        self.arm.stop()
+
+    @contextmanager
+    def _in_control(self) -> Iterator[None]:
+        """One mover at a time; whatever goes wrong, the arm is left still and holding."""
+        self.raise_if_stopped()
+        if not self._driving.acquire(blocking=False):
+            raise CellError("The arm is busy with another move. Wait for it, or stop it.")
+        try:
+            if self._halted:
+                self._halted = False
+                self.arm.hold()
+                self.raise_if_stopped()  # `hold` has undone any stop that came meanwhile
+            yield
+        except UnsafeMoveError:
+            raise
+        except BaseException:
+            with suppress(DeviceError):  # the first failure is the one to report
+                self._halt()
+            raise
+        finally:
+            self._driving.release()

@@ -1,0 +1,137 @@
+"""From settings to a live cell."""
+
+import logging
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Literal, NoReturn, Self
+
+from cell.calibration.calibration import Calibration
+from cell.core.clock import Clock, RealClock
+from cell.core.errors import InputError
+from cell.station.arm import Arm, Tap, plugin
+from cell.station.camera import Camera
+from cell.station.capture import Capture
+from cell.station.guard import Guard
+from cell.station.layout import Layout
+from cell.station.motion import Confirm, Motion
+from cell.station.planner import Planner
+from cell.station.settings import Settings
+from cell.station.simulation import Simulation
+from cell.station.station import Station
+
+log = logging.getLogger("cell")
+
+
+def open_cell(
+    settings: Settings | str | Path = "cell.yaml",
+    *,
+    confirm: Confirm | bool = False,
+    dry_run: bool = False,
+    calibrated: bool = True,
+    tap: Tap | None = None,
+) -> Station:
+    """Connect to the arm and the camera. Use the result in a `with` block, which stops the arm however it ends.
+
+    A real arm moves only if `confirm` is True, or is a function that shows the plan and returns True. A dry run
+    raises `DryRunError`, with the plan, in place of the first move. `calibrated=False` sets the calibration aside,
+    as when making a new one. `tap` hears all serial traffic.
+    """
+    with Bench(settings, calibrated=calibrated, tap=tap) as bench:
+        bench.camera.open()
+        return bench.station(bench.connect_arm(confirm=confirm, dry_run=dry_run))
+
+
+class Bench:
+    """A cell's devices, not yet opened. It lets a job do with the arm alone, or test one device at a time."""
+
+    def __init__(self, settings: Settings | str | Path, *, calibrated: bool = True, tap: Tap | None = None) -> None:
+        self.settings = settings = settings if isinstance(settings, Settings) else Settings.load(settings)
+        self.calibration = _calibration(settings) if calibrated else None
+        self.taps = [tap] if tap else []
+        self.simulation: Simulation | None = None
+        self.clock: Clock
+        self.camera: Camera
+        with ExitStack() as made:
+            if settings.simulation:
+                self.simulation = simulation = plugin("cell.simulators", "built-in")(settings)
+                made.callback(simulation.close)
+                self.clock, self.camera = simulation.clock, simulation.camera
+                if calibrated and settings.simulation.calibrated and not self.calibration:
+                    self.calibration = simulation.true_calibration
+            else:
+                self.clock = RealClock()
+                self.camera = plugin("cell.cameras", settings.camera.driver)(settings.camera, self.clock)
+            made.callback(self.camera.close)
+            wiring = settings.driver_settings(**({"port": self.simulation.port} if self.simulation else {}))
+            self.arm: Arm = plugin("cell.arms", settings.arm.driver)(wiring, self.clock, self._tell_taps)
+            self.layout = Layout.of(settings, self.arm.body, self.calibration)
+            self._resources = made.pop_all()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._resources.close()
+
+    def connect_arm(self, *, confirm: Confirm | bool = False, dry_run: bool = False) -> Motion:
+        self._resources.enter_context(_signals_as_exits())
+        self._resources.callback(self.arm.close)
+        self.arm.connect()
+        for remark in self.arm.remarks:
+            log.warning("%s", remark)
+        if self.simulation:
+            self.arm.home()
+        self.layout = Layout.of(self.settings, self.arm.body, self.calibration)  # connecting may narrow the limits
+        speed, manual = self.settings.safety.speed_percent / 100, self.settings.arm.manual
+        return Motion(self.arm, Guard(self.layout), speed, bool(self.simulation) or confirm, dry_run, manual)
+
+    def station(self, motion: Motion) -> Station:
+        """Hand both opened devices over to a station, which will close them."""
+        capture = Capture(self.camera, motion, self.settings, self.calibration)
+        planner = Planner(motion.guard, self.settings.scan)
+        resources = self._resources.pop_all()
+        return Station(
+            self.settings, self.calibration, self.clock, planner, motion, capture, self.simulation, self.taps, resources
+        )
+
+    def _tell_taps(self, time: float, way: Literal["sent", "received"], data: bytes) -> None:
+        for tap in tuple(self.taps):
+            tap(time, way, data)
+
+
+def _calibration(settings: Settings) -> Calibration | None:
+    """None until the file that the settings name has been made."""
+    if not (path := settings.calibration_path) or not path.exists():
+        return None
+    calibration, camera = Calibration.load(path), settings.camera
+    if (calibration.lens.width, calibration.lens.height) != (camera.width, camera.height):
+        raise InputError(
+            f"{path} was calibrated at {calibration.lens.width}×{calibration.lens.height}, but {settings.source} asks "
+            f"for {camera.width}×{camera.height}. Set camera.width and camera.height back, or calibrate again."
+        )
+    return calibration
+
+
+@contextmanager
+def _signals_as_exits() -> Iterator[None]:
+    """By default these signals end the process at once, and leave the arm moving. An exception stops it on its way."""
+
+    def leave(number: int, _: object) -> NoReturn:
+        raise SystemExit(128 + number)
+
+    def in_main_thread() -> bool:
+        return threading.current_thread() is threading.main_thread()
+
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+    taken = [number for number in numbers if in_main_thread() and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, leave)
+    try:
+        yield
+    finally:
+        for number in taken:
+            if in_main_thread() and signal.getsignal(number) is leave:
+                signal.signal(number, signal.SIG_DFL)

@@ -1,0 +1,113 @@
+"""Judging pictures: their light, their sharpness, whether the view has changed, and where the fingers are."""
+
+import math
+
+import cv2
+import numpy as np
+
+from cell.core.arrays import Array, Image
+
+WORKING_WIDTH = 640
+DARKEST, BRIGHTEST_SHARE, MOST_BLUR = 25, 0.5, 3.0
+STRONG_EDGE = 4.0
+"""Grey levels a pixel, after smoothing."""
+
+
+def grey(image: Image, width: int = WORKING_WIDTH) -> Array:
+    """A float picture of one width, so that thresholds hold for any camera."""
+    picture = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+    size = (width, max(round(width * picture.shape[0] / picture.shape[1]), 1))
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA).astype(np.float32)
+
+
+def highlight(image: Image) -> float:
+    """The grey level that only the brightest hundredth of the picture exceeds."""
+    return float(np.percentile(grey(image, 160), 99))
+
+
+def sharpness(image: Image) -> float:
+    """Rises to a peak at the best focus, for the middle of one scene."""
+    middle = _middle(grey(image))
+    return float(np.mean(_slopes(middle, 1.0) ** 2) / max(middle.mean(), 1.0) ** 2)
+
+
+def blur(image: Image) -> float:
+    """The sigma of the sharpest edges, in pixels of a picture 640 wide; zero if it has no strong edge to judge by.
+
+    A step blurred by s has the slope contrast / √(2π(s² + σ²)) after smoothing by σ, so two smoothings give s.
+    """
+    picture, fine, coarse = grey(image), 1.2, 3.0
+    steep, gentle = (float(np.partition(_slopes(picture, sigma).ravel(), -150)[-150]) for sigma in (fine, coarse))
+    if gentle < STRONG_EDGE:
+        return 0.0
+    ratio = max((steep / gentle) ** 2, 1.001)
+    return math.sqrt(max((coarse**2 - ratio * fine**2) / (ratio - 1), 0.0))
+
+
+def flaw(image: Image, *, at_rest: bool) -> str | None:
+    """What is wrong with a picture, and what to do about it. Blur is a flaw only at rest."""
+    small = grey(image, 160)
+    if np.percentile(small, 99) < DARKEST:
+        return "The picture is dark. Uncover the lens, add light, or run `cell check --tune`."
+    if (small > 250).mean() > BRIGHTEST_SHARE:
+        return "The picture is saturated. Dim the light, or run `cell check --tune`."
+    if at_rest and blur(image) > MOST_BLUR:
+        return "The picture is blurred. Clean the lens, tighten the mount, or run `cell check --tune` to focus."
+    return None
+
+
+def same_view(first: Image, second: Image) -> bool:
+    """Whether two pictures show the same things in the same places, in their middles, where no finger is.
+
+    False if they show nothing, or only lines along which the camera might have slid.
+    """
+    a, b = (_middle(cv2.GaussianBlur(grey(image, 320), (0, 0), 1.5)) for image in (first, second))
+    a, b = (np.stack(np.gradient(np.log(picture + 10))).reshape(2, -1) for picture in (a, b))  # at any exposure
+    shared = np.linalg.eigvalsh((a @ b.T + b @ a.T) / 2)[0]
+    weakest = np.linalg.eigh(a @ a.T + b @ b.T)[1][:, 0]
+    return bool(shared > 2 * np.sum((weakest @ (a - b)) ** 2) + 1e-3)
+
+
+class FingerFinder:
+    """Finds what rides on the hand: edges that stay put while the view changes, and reach the picture's border."""
+
+    VIEWS_NEEDED = 6
+
+    def __init__(self) -> None:
+        self._views, self._counts = 0, np.zeros((1, 1), np.float32)
+
+    def add(self, image: Image) -> None:
+        """Take in a picture from a new viewpoint."""
+        edges = cv2.dilate((_slopes(grey(image, 320), 0.8) > STRONG_EDGE).astype(np.uint8), np.ones((2, 2), np.uint8))
+        self._views, self._counts = self._views + 1, self._counts + edges
+
+    @property
+    def is_due(self) -> bool:
+        """True once there are views enough for a mask, and again each time they have doubled."""
+        return self._views % self.VIEWS_NEEDED == 0 and (self._views // self.VIEWS_NEEDED).bit_count() == 1
+
+    def mask(self, width: int, height: int) -> Array:
+        """True on the fingers and a little around them."""
+        steady = (self._counts >= max(0.7 * self._views, self.VIEWS_NEEDED - 1)).astype(np.uint8)
+        rows, columns = steady.shape
+        found = np.zeros_like(steady)
+        widened = cv2.dilate(steady, np.ones((7, 7), np.uint8))
+        for outline in cv2.findContours(widened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+            x, y, across, down = cv2.boundingRect(outline)
+            hull = cv2.convexHull(outline)
+            at_border = x == 0 or y == 0 or x + across == columns or y + down == rows
+            # The part stays in the middle while the camera circles it, so that is never a finger.
+            in_middle = cv2.pointPolygonTest(hull, (columns / 2, rows / 2), False) >= 0
+            if at_border and not in_middle and max(across, down) > 0.06 * columns:
+                cv2.fillConvexPoly(found, hull, 1)
+        return cv2.resize(found, (width, height), interpolation=cv2.INTER_NEAREST) > 0
+
+
+def _middle(picture: Array) -> Array:
+    rows, columns = picture.shape
+    return picture[rows // 4 : -rows // 4, columns // 4 : -columns // 4]
+
+
+def _slopes(picture: Array, sigma: float) -> Array:
+    smooth = cv2.GaussianBlur(picture, (0, 0), sigma)
+    return cv2.magnitude(*(cv2.Sobel(smooth, cv2.CV_32F, dx, 1 - dx, ksize=1, scale=0.5) for dx in (1, 0)))

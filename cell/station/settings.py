@@ -1,0 +1,248 @@
+"""`cell.yaml`. People write millimetres and degrees, and each key names its unit."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from importlib.metadata import entry_points
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+import yaml
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PrivateAttr, field_validator, model_validator
+
+from cell.core.documents import MAX_YAML_BYTES, choices, read_document, read_text, validate
+from cell.core.errors import InputError
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose
+from cell.station.arm import ArmSettings, plugin
+
+EXAMPLES = ("sim", "mycobot280", "mycobot320", "so101", "ar4", "grbl")
+_TO_FILL_IN = re.compile(r"^(\s*\w+:) +# FILL IN, such as (.+?)\. (.*)$", re.MULTILINE)
+
+
+def _not_metres(size: float) -> float:
+    if 0 < size < 1:
+        raise ValueError(f"That is under a millimetre. If it is metres, write {size * 1000:g}")
+    return size
+
+
+Place = Annotated[float, Field(ge=-10_000, le=10_000)]
+Size = Annotated[float, Field(ge=0, le=10_000), AfterValidator(_not_metres)]
+Point = tuple[Place, Place, Place]
+Axis = Literal["+x", "-x", "+y", "-y", "+z", "-z"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_blanks(cls, values: Any) -> Any:
+        """A key left blank counts as absent, and an absent section as empty, so that errors name the key to add."""
+        return {key: value for key, value in values.items() if value is not None} if type(values) is dict else values
+
+
+def _installed(group: str, name: str) -> str:
+    if name.lower() not in (names := sorted(entry_points(group=group).names)):
+        raise ValueError(choices(name, names))
+    return name.lower()
+
+
+class ArmSection(Section):
+    """Any other key is the driver's."""
+
+    model_config = ConfigDict(extra="allow")
+
+    driver: Annotated[str, AfterValidator(lambda name: _installed("cell.arms", name))]
+    manual: bool = False
+
+
+class CameraSettings(Section):
+    driver: Annotated[str, AfterValidator(lambda name: _installed("cell.cameras", name))] = "opencv"
+    source: str
+    width: int = Field(640, ge=64, le=8192)
+    height: int = Field(480, ge=64, le=8192)
+    fps: float = Field(30, ge=1, le=500)
+    focus: float | None = None
+    exposure: float | None = None
+    latency_ms: Size | None = None
+    field_of_view_deg: float = Field(55, ge=5, le=150)
+    position_mm: Point
+    radius_mm: Size = 25
+    looks_along: Axis = "+z"
+    picture_down: Axis = "+y"
+    tilt_deg: float = Field(0, ge=-90, le=90)
+
+    @model_validator(mode="after")
+    def _axes_differ(self) -> Self:
+        if self.looks_along[1] == self.picture_down[1]:
+            raise ValueError("looks_along and picture_down must be two different axes")
+        return self
+
+    @property
+    def rough_lens(self) -> Lens:
+        focal = self.width / 2 / math.tan(math.radians(self.field_of_view_deg) / 2)
+        return Lens(self.width, self.height, focal, focal, (self.width - 1) / 2, (self.height - 1) / 2)
+
+    @property
+    def rough_flange_from_camera(self) -> Pose:
+        down, forward = direction(self.picture_down), direction(self.looks_along)
+        axes = np.column_stack([np.cross(down, forward), down, forward])
+        tilt = Pose.from_rotvec((-math.radians(self.tilt_deg), 0, 0))
+        return Pose.from_rotation(axes, np.divide(self.position_mm, 1000)) @ tilt
+
+
+class Tool(Section):
+    length_mm: Size
+    radius_mm: Size
+    points_along: Axis = "+z"
+
+
+class WorkArea(Section):
+    table_height_mm: Place | None = None
+    centre_mm: tuple[Place, Place]
+    size_mm: tuple[Size, Size] = (120, 120)
+    tallest_part_mm: Size = Field(gt=0)
+
+
+class Scan(Section):
+    distance_mm: Size = Field(180, ge=20)
+    views: int = Field(36, ge=3, le=500)
+    lowest_deg: float = Field(20, ge=0, le=80)
+
+
+class KeepOut(Section):
+    name: str = ""
+    from_mm: Point
+    to_mm: Point
+
+
+class Safety(Section):
+    speed_percent: float = Field(20, ge=1, le=100)
+    margin_mm: Size = Field(12, ge=3)
+    uncalibrated_margin_mm: Size = Field(30, ge=10)
+    wrist_roll_deg: float = Field(135, gt=0, le=360)
+    joint_limits: dict[str, tuple[Place, Place]] = {}
+    rest: tuple[Place, ...] | None = None
+    keep_out: list[KeepOut] = Field([], max_length=100)
+
+
+class SimulationSettings(Section):
+    grade: Literal["precise", "hobby"] = "precise"
+    calibrated: bool = True
+    seed: int = Field(0, ge=0)
+    real_time: bool = False
+    table: Literal["plain", "wood", "mat", "granite", "plate"] = "wood"
+    part: str | None = None
+    fingers: bool = False
+    mount_error_mm: Size = 4
+    mount_error_deg: float = Field(2, ge=0, le=45)
+    focal_error_percent: float = Field(3, ge=-50, le=100)
+    camera_delay_ms: Size = 30
+    shutter_ms: Size = 0
+
+
+class Settings(Section):
+    arm: ArmSection
+    camera: CameraSettings
+    tool: Tool
+    work_area: WorkArea
+    scan: Scan = Scan()
+    safety: Safety = Safety()
+    calibration: Path | None = None
+    simulation: SimulationSettings | None = None
+    _path: Path | None = PrivateAttr(None)
+    _text: str = PrivateAttr("")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bare_simulation(cls, values: Any) -> Any:
+        """`simulation:` with nothing under it must never mean the real arm."""
+        return values | {"simulation": values["simulation"] or {}} if "simulation" in values else values
+
+    @field_validator("arm", mode="before")
+    @classmethod
+    def _arm_is_a_section(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            raise ValueError(f"Write `driver: {value}` on a line under `arm:`")
+        return value
+
+    @classmethod
+    def load(cls, path: str | Path) -> Settings:
+        if not (path := Path(path)).exists():
+            raise InputError(f"There are no settings at {path}. Write them with `cell init ARM`, or pass --config.")
+        settings = read_document(path, cls)
+        settings._path, settings._text = path, read_text(path, MAX_YAML_BYTES)
+        return settings
+
+    @classmethod
+    def simulated(cls, arm: str = "sim", **simulation: Any) -> Settings:
+        """An example cell, simulated, with an empty table. The keywords are keys of the section `simulation`."""
+        example = validate(yaml.safe_load(example_text(arm, simulated=True)), cls, f"The example {arm}")
+        return example.as_simulated(**simulation)
+
+    def as_simulated(self, **simulation: Any) -> Settings:
+        """The same cell, simulated and with an empty table. It reads and writes none of the real cell's files."""
+        settings = self.changed(calibration=None, simulation={"part": None, "calibrated": True, **simulation})
+        settings._path = None
+        return settings
+
+    def changed(self, **sections: Any) -> Settings:
+        """A copy with other values: `settings.changed(scan={"views": 20})`."""
+        values = self.model_dump(mode="json", exclude_none=True)
+        for name, value in sections.items():
+            values[name] = values.get(name, {}) | dict(value) if isinstance(value, Mapping) else value
+        values = {name: value for name, value in values.items() if value is not None}
+        settings = validate(values, Settings, self.source)
+        settings._path = self._path
+        return settings
+
+    @property
+    def source(self) -> str:
+        """What messages call these settings."""
+        return str(self._path or "The settings")
+
+    @property
+    def text(self) -> str:
+        """The file as it was written, or YAML that means the same."""
+        return self._text or yaml.safe_dump(self.model_dump(mode="json", exclude_none=True), sort_keys=False)
+
+    @property
+    def calibration_path(self) -> Path | None:
+        """Where the calibration is, or is to be saved."""
+        return self.beside(self.calibration) if self.calibration else None
+
+    @property
+    def camera_memory_path(self) -> Path | None:
+        return self._path.with_name(f"{self._path.stem}-camera.npz") if self._path else None
+
+    def beside(self, path: str | Path) -> Path:
+        """Paths in the settings start from the settings' folder."""
+        return (self._path.parent if self._path else Path()) / Path(path).expanduser()
+
+    def driver_settings(self, **replaced: Any) -> ArmSettings:
+        values = {key.lower(): value for key, value in (self.arm.model_extra or {}).items()} | replaced
+        return validate(values, plugin("cell.arms", self.arm.driver).Settings, f"{self.source}, under arm")
+
+
+def direction(axis: Axis) -> np.ndarray:
+    return np.eye(3)["xyz".index(axis[1])] * (1 if axis[0] == "+" else -1)
+
+
+def example_text(arm: str, *, simulated: bool = False, manual: bool = False) -> str:
+    """A commented `cell.yaml`. For a real arm, what only its owner can know is left blank."""
+    if arm.lower() not in EXAMPLES:
+        raise InputError(f"There is no example for the arm {arm!r}. {choices(arm, EXAMPLES)}")
+
+    def read(name: str) -> str:
+        return (files("cell.config") / f"{name}.yaml").read_text(encoding="utf-8")
+
+    text = read(arm.lower())
+    if simulated and arm.lower() != "sim":
+        section = read("sim").rpartition("\n\n")[2].replace("calibrated: true ", "calibrated: false")
+        text = _TO_FILL_IN.sub(lambda line: f"{line[1]} {line[2]}".ljust(30) + f" # {line[3]}", text) + f"\n{section}"
+    return text.replace("manual: false", "manual: true ") if manual else text

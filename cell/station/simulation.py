@@ -1,0 +1,76 @@
+"""What the cell may ask of a simulator, which it finds in the entry points "cell.simulators"."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol
+
+from numpy.typing import ArrayLike
+
+from cell.calibration.calibration import Calibration
+from cell.core.arrays import Array, Image
+from cell.core.clock import Clock
+from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from cell.station.camera import Camera
+from cell.station.settings import Settings
+
+
+class Simulation(Protocol):
+    """An arm's emulator, a camera on it, and a table. Places are in the base frame; times are the clock's.
+
+    The truth is for tests and reports. It must never reach a job.
+    """
+
+    clock: Clock
+    port: str
+    camera: Camera
+    true_calibration: Calibration
+    """What a perfect calibration would find."""
+    built_in: Sequence[str]
+    """The names of the parts that need no file."""
+
+    def __init__(self, settings: Settings) -> None: ...
+
+    def close(self) -> None: ...
+
+    def place(
+        self, shape: str | Mesh, x: float | None = None, y: float | None = None, yaw: float = 0.0, name: str = ""
+    ) -> str:
+        """Put a built-in part or a mesh on the table, by default in the middle of the work area. Returns its name."""
+
+    def move(self, name: str, x: float | None = None, y: float | None = None, yaw: float | None = None) -> None:
+        """Put a part down elsewhere. What is not given stays."""
+
+    def turn(self, name: str, angle: float) -> None:
+        """Turn a part where it lies, anticlockwise from above."""
+
+    def slide(self, name: str, velocity: ArrayLike = (0, 0), spin: float = 0.0) -> None:
+        """Keep a part moving from now on, in metres and radians a second."""
+
+    def remove(self, name: str) -> None: ...
+
+    def lay_sheet(self, picture: Image | None, width: float = 0.0, yaw: float = 0.0) -> None:
+        """Lay a grey picture, such as a board, `width` metres wide in the middle of the work area. None takes it away."""
+
+    def guide(self, postures: Sequence[Array], pause: float = 2.0) -> None:
+        """Let an operator's hand take the arm through postures as time passes, resting at each."""
+
+    def bump_camera(self, step: ArrayLike) -> None:
+        """Knock the camera on its mount, by a step (see `Pose`) in the flange's axes."""
+
+    def faults(self) -> Mapping[str, str]:
+        """What can be injected, and what it does."""
+
+    def inject(self, fault: str) -> None: ...
+
+    def clear(self, fault: str) -> None: ...
+
+    def parts(self) -> Mapping[str, Mesh]:
+        """What is on the table, by name."""
+
+    def base_from_part(self, name: str, time: float | None = None) -> Pose:
+        """The truth now, or at a recent time such as a frame's."""
+
+    def base_from_camera(self, time: float | None = None) -> Pose: ...
+
+    def collisions(self) -> list[str]:
+        """All that the true arm has hit so far, in words."""

@@ -1,0 +1,161 @@
+"""A live cell, real or simulated."""
+
+import logging
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.calibration.calibration import Calibration
+from cell.core.clock import Clock
+from cell.core.errors import CellError, InputError
+from cell.geometry.frame import Frame
+from cell.station.arm import Arm, Tap
+from cell.station.capture import BadPictureError, Capture
+from cell.station.guard import UnsafeMoveError
+from cell.station.layout import Layout
+from cell.station.motion import Motion
+from cell.station.planner import Planner, View
+from cell.station.settings import Settings
+from cell.station.simulation import Simulation
+
+MOST_SKIPPED = 3
+REST_TIME, REST_PLAY, LONGEST_IDLE = 0.6, 0.3, 60.0
+"""A hand-moved arm rests once it has stayed this many seconds within so many degrees; it may idle this long."""
+
+log = logging.getLogger("cell")
+
+
+@dataclass(eq=False)
+class Station:
+    """Made by `open_cell`. `planner` chooses views, `motion` jogs, hovers and parks, and the methods yield frames."""
+
+    settings: Settings
+    calibration: Calibration | None
+    clock: Clock
+    planner: Planner
+    motion: Motion
+    capture: Capture
+    simulation: Simulation | None
+    taps: list[Tap]
+    """Each hears all serial traffic from when it is appended."""
+    _resources: ExitStack = field(repr=False)
+
+    @property
+    def arm(self) -> Arm:
+        """The bare driver. It checks no clearance: move the arm through `motion`."""
+        return self.motion.arm
+
+    @property
+    def layout(self) -> Layout:
+        return self.planner.layout
+
+    @property
+    def table_z(self) -> float:
+        return self.layout.table_z
+
+    def about(self) -> dict[str, Any]:
+        """The keywords that tell a `Recorder` about this cell. A stream's password is left out."""
+        settings = re.sub(r"(?<=://)[^/\s]*@|(?<=[?&])(?i:pass\w*|pwd|token|key)=[^&\s]*", "", self.settings.text)
+        calibration = self.calibration.as_document() if self.calibration else None
+        return {"table_z": self.table_z, "settings": settings, "calibration": calibration}
+
+    def require_calibration(self) -> Calibration:
+        """Call this before a job that needs the lens or the camera's pose."""
+        if not self.calibration:
+            path = self.settings.calibration_path
+            naming = "" if path else f", and add `calibration: calibration.yaml` to {self.settings.source}"
+            raise InputError(
+                f"This cell is not calibrated. Run `cell calibrate --out {path or 'calibration.yaml'}`{naming}."
+            )
+        return self.calibration
+
+    def stop(self) -> None:
+        """Halt the arm and keep it holding, from any thread. Whatever yields frames raises ArmStoppedError."""
+        self.motion.stop()
+
+    def resume(self) -> None:
+        self.motion.resume()
+
+    def frames(self) -> Iterator[Frame]:
+        """The newest frame, for ever. This moves nothing, and poses are right while another thread moves the arm."""
+        return self.capture.stream()
+
+    def look(self, view: View | None = None) -> Frame:
+        """Go to a view, if one is given, and take a frame at rest."""
+        if view:
+            self._prepare("look from one view", [view])
+            self.motion.move(view.joints)
+            if not (self.calibration or self.capture.memory.tuned):
+                self.capture.tune()
+        return self.capture.still()
+
+    def scan(self, spot: ArrayLike | None = None, count: int | None = None) -> Iterator[Frame]:
+        """Frames from all around a spot, by default the middle of the work area. Stop whenever there are enough."""
+        if self.motion.manual:
+            return self.rests(count)
+        self.motion.home()
+        return self.visit(self.planner.around(spot, count, self.motion.joints()), "scan")
+
+    def visit(self, views: Sequence[View], purpose: str = "look") -> Iterator[Frame]:
+        """A frame from each view. One with no safe path or no good picture is left out, unless several in a row are."""
+        self._prepare(f"{purpose} from {len(views)} view(s)", views)
+        skipped = 0
+        for number, view in enumerate(views, 1):
+            try:
+                frame, skipped = self.look(view), 0
+            except (BadPictureError, UnsafeMoveError) as error:
+                if (skipped := skipped + 1) == min(MOST_SKIPPED, len(views)):
+                    raise
+                log.warning("View %d is left out. %s", number, error)
+            else:
+                yield frame
+
+    def sweep(self, views: Sequence[View], speed: float | None = None) -> Iterator[Frame]:
+        """Frames on the way through views, at a share of top speed up to the cap. Closing this halts the arm."""
+        self._prepare(f"sweep through {len(views)} view(s)", views)
+        with closing(self.motion.glide([view.joints for view in views], speed)) as gliding:
+            for _, frame in zip(gliding, self.frames(), strict=False):
+                yield frame
+
+    def rests(self, count: int | None = None) -> Iterator[Frame]:
+        """A frame whenever the operator has moved the arm somewhere new and let it rest. Ends after a minute's idling."""
+        taken: list[Frame] = []
+        anchor, since = self.motion.joints(), self.clock.now()
+        start, last_at = self.layout.base_from_camera(anchor), since
+        while len(taken) < (count or self.planner.count) and self.clock.now() - last_at < LONGEST_IDLE:
+            self.motion.raise_if_stopped()
+            self.clock.sleep(0.1)
+            joints = self.motion.joints()
+            if (np.abs(joints - anchor) > REST_PLAY * self.layout.body.units).any():
+                anchor, since = joints, self.clock.now()
+            known = [start, *(self.layout.base_from_camera(np.asarray(frame.joints)) for frame in taken)]
+            here = self.layout.base_from_camera(joints)
+            if self.clock.now() - since >= REST_TIME and all(self.capture.is_elsewhere(here, old) for old in known):
+                try:
+                    taken.append(self.capture.still())
+                except BadPictureError as error:
+                    log.warning("No view was taken here. %s", error)
+                else:
+                    yield taken[-1]
+                    last_at = self.clock.now()
+        if not taken:
+            raise CellError("The arm came to rest nowhere new. Run `cell release`, then guide it around the part.")
+
+    def close(self) -> None:
+        """Stop any move and free the devices. The arm keeps holding."""
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _prepare(self, purpose: str, views: Sequence[View]) -> None:
+        self.motion.agree(purpose, [view.joints for view in views])
+        self.capture.take_witness()

@@ -1,0 +1,1 @@
+"""One example cell for each arm. `cell init` copies them."""

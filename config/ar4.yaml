@@ -1,0 +1,42 @@
+# An Annin AR4 with the HMI firmware 8.1. It is homed before its first move.
+# Lengths are millimetres. `cell check` tests this file and the devices; fill in the blank keys first.
+# The base's z is up. The flange's z points out of it.
+
+arm:
+  driver: ar4
+  port:                        # FILL IN, such as /dev/ttyACM0. `cell check` lists the ports
+  model: mk3                   # mk1, mk2, mk3 or mk4
+  manual: false                # true: you move the arm by hand, and a view is taken wherever it rests
+
+camera:
+  source:                      # FILL IN, such as /dev/video0. Best a path in /dev/v4l/by-id, or a stream's URL
+  width: 640
+  height: 480
+  field_of_view_deg: 55        # across the picture; a guess will do
+  position_mm:                 # FILL IN, such as [0, -50, 25]. The lens in the flange's frame, to 10 mm
+  radius_mm: 25                # of a ball about the lens that holds the whole camera
+  looks_along: +z              # the flange axis that the camera faces, before its tilt
+  picture_down: +y             # the flange axis towards the bottom of the picture
+  tilt_deg: 0                  # towards the bottom of the picture
+
+tool:
+  length_mm:                   # FILL IN, such as 40. From the flange to the tip; 0 for no tool
+  radius_mm:                   # FILL IN, such as 25. At its widest, with the fingers open
+  points_along: +z
+
+work_area:
+  table_height_mm:             # FILL IN, such as 0. In the base's frame; calibrating refines it
+  centre_mm: [380, 0]          # where a part is scanned
+  size_mm: [200, 200]          # `locate` searches here, and the arm stays above it
+  tallest_part_mm:             # FILL IN, such as 40. Of all that will ever stand there
+
+scan:
+  distance_mm: 190             # from the lens to the part
+  views: 36                    # at most
+
+safety:
+  speed_percent: 20            # of the arm's top speed
+  wrist_roll_deg: 135          # either way, for the camera's cable
+  keep_out: []                 # such as [{name: wall, from_mm: [-300, -400, 0], to_mm: [-250, 400, 600]}]
+
+calibration: calibration.yaml  # until `cell calibrate` has written it, margins are wide

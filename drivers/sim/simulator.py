@@ -1,0 +1,239 @@
+"""The simulated cell: a firmware emulator behind a serial port, a webcam on its true flange, and a table with parts."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.calibration.calibration import Calibration
+from cell.core.arrays import Array, Image
+from cell.core.clock import Clock, RealClock, SimulatedClock
+from cell.core.documents import choices
+from cell.core.errors import InputError
+from cell.geometry.frame import ArmError
+from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from cell.station.arm import plugin
+from cell.station.layout import Layout
+from cell.station.settings import Settings
+from drivers.cameras.opencv import OpenCvCamera
+from drivers.sim.contacts import contacts
+from drivers.sim.firmware.base import Firmware
+from drivers.sim.parts import PARTS, SOLIDS, part
+from drivers.sim.render import LENS, Renderer
+from drivers.sim.webcam import FAULTS, Webcam
+from drivers.sim.world import Body, Sheet, World
+
+CONTACT_STEP = 0.04
+HAND_TIME = 1.5
+PAST_KEPT = 1000
+
+
+@dataclass(frozen=True)
+class Placing:
+    """A part at (x, y, yaw), which changes at a steady rate from the moment `since`."""
+
+    mesh: Mesh
+    place: Array
+    rate: Array
+    since: float
+
+    def at(self, time: float) -> Array:
+        return self.place + self.rate * (time - self.since)
+
+
+class Simulator:
+    """The `Simulation` that ships with the project. That protocol documents the methods."""
+
+    built_in = PARTS + SOLIDS
+
+    def __init__(self, settings: Settings) -> None:
+        assert settings.simulation
+        self._chosen = chosen = settings.simulation
+        self.clock: Clock = RealClock() if chosen.real_time else SimulatedClock()
+        wiring = settings.driver_settings(port="emulated").model_dump(exclude={"port"})
+        self.firmware: Firmware = plugin("cell.emulators", settings.arm.driver)(
+            self.clock, seed=chosen.seed, grade=chosen.grade, settings=wiring
+        )
+        level = settings.changed(work_area={"table_height_mm": settings.work_area.table_height_mm or 0})
+        self._layout = Layout.of(level, self.firmware.body, None)
+        self.true_calibration = self._as_built()
+        self._flange_from_camera = self.true_calibration.flange_from_camera
+        self._renderer = Renderer(self.true_calibration.lens, fingers=chosen.fingers, seed=chosen.seed)
+        self.webcam = Webcam(self._renderer, self._light, self.clock, settings.camera.fps)
+        self.camera = OpenCvCamera(settings.camera, self.clock, self.webcam.open)
+        self._past: deque[tuple[float, dict[str, Placing]]] = deque([(-math.inf, {})], maxlen=PAST_KEPT)
+        self._sheet: Sheet | None = None
+        self._shown: tuple[object, Array] | None = None
+        self._hits: dict[str, float] = {}
+        self._checked_until, self._lock = self.clock.now(), threading.RLock()
+        if chosen.part:
+            is_file = "." in chosen.part
+            mesh = Mesh.load(settings.beside(chosen.part), 1e-3).standing() if is_file else chosen.part.lower()
+            self.place(mesh)
+        self._resources = ExitStack()
+        self.port = self._resources.enter_context(self.firmware.serve())
+
+    def close(self) -> None:
+        self._resources.close()
+
+    def place(
+        self, shape: str | Mesh, x: float | None = None, y: float | None = None, yaw: float = 0.0, name: str = ""
+    ) -> str:
+        mesh, stem = (part(shape), name or shape) if isinstance(shape, str) else (shape, name or "part")
+        names = (stem, *(f"{stem}-{number}" for number in range(2, len(self.parts()) + 2)))
+        name = next(name for name in names if name not in self.parts())
+        self._put(name, Placing(mesh, _updated((*self._layout.spot[:2], 0), x, y, yaw), np.zeros(3), self.clock.now()))
+        return name
+
+    def move(self, name: str, x: float | None = None, y: float | None = None, yaw: float | None = None) -> None:
+        placing, now = self._placing(name), self.clock.now()
+        self._put(name, Placing(placing.mesh, _updated(placing.at(now), x, y, yaw), np.zeros(3), now))
+
+    def turn(self, name: str, angle: float) -> None:
+        self.move(name, yaw=self._placing(name).at(self.clock.now())[2] + angle)
+
+    def slide(self, name: str, velocity: ArrayLike = (0, 0), spin: float = 0.0) -> None:
+        placing, now = self._placing(name), self.clock.now()
+        self._put(name, Placing(placing.mesh, placing.at(now), np.append(velocity, spin), now))
+
+    def remove(self, name: str) -> None:
+        self._placing(name)
+        self._put(name, None)
+
+    def lay_sheet(self, picture: Image | None, width: float = 0.0, yaw: float = 0.0) -> None:
+        x, y, _ = self._layout.spot
+        self._sheet = None if picture is None else Sheet(picture, width, x, y, yaw)
+
+    def guide(self, postures: Sequence[Array], pause: float = 2.0) -> None:
+        if not isinstance(clock := self.clock, SimulatedClock):
+            raise InputError("A simulated hand needs the simulated clock. Set `real_time: false` under simulation.")
+        waiting, mechanics, began = deque(postures), self.firmware.mechanics, clock.now()
+
+        def hand() -> None:
+            if not waiting:
+                clock.devices.remove(hand)
+            elif clock.now() >= max(mechanics.ends, began) + pause:
+                mechanics.drive(waiting.popleft(), HAND_TIME, ramp=HAND_TIME / 3)
+
+        clock.devices.append(hand)
+
+    def bump_camera(self, step: ArrayLike) -> None:
+        self._flange_from_camera = self._flange_from_camera.stepped(step)
+
+    def faults(self) -> Mapping[str, str]:
+        arm = {name: f"the arm: {effect}" for name, effect in self.firmware.known_faults().items()}
+        return arm | {name: f"the camera: {effect}" for name, effect in FAULTS.items()}
+
+    def inject(self, fault: str) -> None:
+        (self.webcam.faults.add if (fault := self._fault(fault)) in FAULTS else self.firmware.inject)(fault)
+
+    def clear(self, fault: str) -> None:
+        (self.webcam.faults.discard if (fault := self._fault(fault)) in FAULTS else self.firmware.clear)(fault)
+
+    def parts(self) -> Mapping[str, Mesh]:
+        return {name: placing.mesh for name, placing in self._past[-1][1].items()}
+
+    def base_from_part(self, name: str, time: float | None = None) -> Pose:
+        poses = {body.name: body.base_from_part for body in self.world(time).bodies}
+        if name not in poses:
+            raise InputError(f"There is no part {name!r} on the table at that time. {choices(name, poses)}")
+        return poses[name]
+
+    def base_from_camera(self, time: float | None = None) -> Pose:
+        with self.firmware.lock:
+            return self.firmware.true_pose(time) @ self._flange_from_camera
+
+    def collisions(self) -> list[str]:
+        self._check_contacts()
+        return [f"{hit} at {time:.0f} s" for hit, time in self._hits.items()]
+
+    def world(self, time: float | None = None) -> World:
+        time, z = self.clock.now() if time is None else time, self._layout.table_z
+        with self._lock:
+            placings = next((placings for since, placings in reversed(self._past) if since <= time), self._past[0][1])
+        bodies = []
+        for name, placing in placings.items():
+            x, y, yaw = placing.at(time)
+            bodies.append(Body(placing.mesh, Pose.from_rotvec((0, 0, yaw), (x, y, z)), name=name))
+        return World(bodies, self._chosen.table, z, sheet=self._sheet)
+
+    def _as_built(self) -> Calibration:
+        """No camera is mounted just as its settings guess, and no lens is a plain pinhole."""
+        chosen, layout, mechanics = self._chosen, self._layout, self.firmware.mechanics
+        random = np.random.default_rng([chosen.seed, 1])
+        shift, turn = (vector / np.linalg.norm(vector) for vector in random.normal(size=(2, 3)))
+        error = np.concatenate([shift * chosen.mount_error_mm / 1000, turn * math.radians(chosen.mount_error_deg)])
+        rough, focal = layout.lens, layout.lens.fx * (1 + chosen.focal_error_percent / 100)
+        cx, cy = (np.array([rough.cx, rough.cy]) * random.uniform(0.98, 1.02, 2)).tolist()
+        play = math.hypot(mechanics.grade.backlash / 2, mechanics.grade.sag / 2, 0.003) * layout.body.units
+        steps = layout.chain.jacobian(layout.body.rest) * play
+        position, angle = (float(np.linalg.norm(block)) / math.sqrt(3) for block in (steps[:3], steps[3:]))
+        return Calibration(
+            replace(rough, fx=focal, fy=focal * 0.999, cx=cx, cy=cy, distortion=LENS.distortion),
+            layout.flange_from_camera.stepped(error),
+            base_from_table=layout.base_from_table,
+            joint_offsets=tuple(mechanics.offsets.tolist()),
+            arm_error=ArmError(position, max(angle, 1e-5)),
+            camera_delay=chosen.camera_delay_ms / 1000,
+        )
+
+    def _light(self, arrival: float) -> Array:
+        time, shutter = arrival - self._chosen.camera_delay_ms / 1000, self._chosen.shutter_ms / 1000
+        if time - self._checked_until > 100:  # before the emulator forgets
+            self._check_contacts()
+        moments = time + shutter * np.linspace(-0.4, 0.4, 5) if shutter else [time]
+        return np.mean([self._radiance(self.world(t), self.base_from_camera(t)) for t in moments], axis=0)
+
+    def _radiance(self, world: World, camera: Pose) -> Array:
+        scene = (
+            camera.matrix.tobytes(),
+            world.sheet,
+            [(b.mesh, b.base_from_part.matrix.tobytes()) for b in world.bodies],
+        )
+        if not self._shown or self._shown[0] != scene:
+            self._shown = scene, self._renderer.radiance(world, camera)
+        return self._shown[1]
+
+    def _check_contacts(self) -> None:
+        """Follow the arm since the last check, a second at a time."""
+        with self._lock:
+            while (start := self._checked_until) < (now := self.clock.now()):
+                self._checked_until = end = min(start + 1, now)
+                with self.firmware.lock:
+                    joints = np.array([self.firmware.true_joints(time) for time in (start, (start + end) / 2, end)])
+                    if np.ptp(joints, axis=0).any():
+                        times = np.arange(end, start - CONTACT_STEP, -CONTACT_STEP)
+                        joints = np.array([self.firmware.true_joints(time) for time in times])
+                for hit in contacts(self._layout, joints, self._flange_from_camera, self.world((start + end) / 2)):
+                    self._hits.setdefault(hit, end)
+
+    def _placing(self, name: str) -> Placing:
+        if name not in (placings := self._past[-1][1]):
+            raise InputError(f"There is no part {name!r} on the table. {choices(name, placings)}")
+        return placings[name]
+
+    def _put(self, name: str, placing: Placing | None) -> None:
+        with self._lock:
+            placings = {key: value for key, value in {**self._past[-1][1], name: placing}.items() if value}
+            self._past.append((self.clock.now(), placings))
+        # The very next picture shows it.
+        self.clock.sleep(self._chosen.camera_delay_ms / 1000 if isinstance(self.clock, SimulatedClock) else 0)
+
+    def _fault(self, fault: str) -> str:
+        names = {name.lower(): name for name in self.faults()}
+        if fault.lower() not in names:
+            raise InputError(f"This cell has no fault {fault!r}. {choices(fault, names.values())}")
+        return names[fault.lower()]
+
+
+def _updated(place: ArrayLike, *values: float | None) -> Array:
+    updated = np.array([old if new is None else new for old, new in zip(np.asarray(place), values, strict=True)], float)
+    if not np.isfinite(updated).all():
+        raise InputError(f"A part's x, y and yaw must be finite numbers, not {updated.tolist()}.")
+    return updated
