@@ -62,7 +62,8 @@ class Chain:
     @classmethod
     def from_dh(cls, rows: ArrayLike, limits: ArrayLike, *, modified: bool = False) -> Chain:
         """From Denavit-Hartenberg rows of (offset, d, a, alpha), standard or Craig's, and (lower, upper) limits."""
-        joints, pending = [], Pose.identity()
+        joints: list[Joint] = []
+        pending = Pose.identity()
         for (offset, d, a, alpha), (lower, upper) in zip(np.asarray(rows), np.asarray(limits), strict=True):
             along_x = Pose.from_rotvec((alpha, 0, 0), (a, 0, 0))
             if modified:
@@ -128,7 +129,7 @@ class Chain:
             rotvec = _unit(sine + 1e-30) * angle[:, None]  # never zero, so that a half turn counts as a miss
             return np.hstack([goals[which, :3, 3] - tips[:, :3, 3], rotvec]) * weights, jacobians * weights[:, None]
 
-        solved = self._solve(task, goals[:, :3, 3], goals[:, :3, 2], flange_from_tip, near, acceptable)
+        solved = self._solve(task, goals[:, :3], flange_from_tip, near, acceptable)
         return solved.reshape(*np.shape(base_from_tips)[:-2], len(self))
 
     def look_at(
@@ -159,7 +160,7 @@ class Chain:
             misses = np.hstack([places[which] - place, sight - forward])
             return misses * weights, np.hstack([shifts, swing]) * weights[:, None]
 
-        solved = self._solve(task, places, _unit(sights - places), flange_from_camera, near, acceptable)
+        solved = self._solve(task, np.dstack([_unit(sights - places), places]), flange_from_camera, near, acceptable)
         return solved.reshape(*eyes.shape[:-1], len(self))
 
     def _tip(self, joints: ArrayLike, flange_from_tip: Pose) -> tuple[Array, Array]:
@@ -174,26 +175,26 @@ class Chain:
         postures = np.random.default_rng(0).uniform(self.lower, self.upper, (SAMPLES, len(self)))
         return postures, self.frames(postures)[:, -1]
 
-    def _starts(self, places: Array, forwards: Array, flange_from_tip: Pose) -> Array:
-        """(m, STARTS, n) sampled postures whose tips lie and face most nearly as asked."""
+    def _starts(self, goals: Array, flange_from_tip: Pose) -> Array:
+        """(m, STARTS, n) sampled postures whose tips lie nearest to `goals`, the last columns of 3×4 poses."""
         postures, flanges = self._samples
-        tips = flanges @ flange_from_tip.matrix
-        lever = tips[:, :3, 3].std(0).max() + 1e-3
-        known, asked = np.hstack([tips[:, :3, 3], lever * tips[:, :3, 2]]), np.hstack([places, lever * forwards])
+        columns = goals.shape[2]
+        tips = (flanges @ flange_from_tip.matrix)[:, :3, -columns:]
+        weights = [0.5 * tips[..., -1].std(0).max() + 1e-3] * (columns - 1) + [1]
+        known, asked = ((poses * weights).reshape(-1, 3 * columns) for poses in (tips, goals))
         return postures[np.argpartition((known**2).sum(1) - 2 * asked @ known.T, STARTS, axis=1)[:, :STARTS]]
 
     def _solve(
         self,
         task: _Task,
-        places: Array,
-        forwards: Array,
+        goals: Array,
         flange_from_tip: Pose | None,
         near: ArrayLike | None,
         acceptable: Acceptable | None,
     ) -> Array:
-        tip, count = flange_from_tip or Pose.identity(), len(places)
+        tip, count = flange_from_tip or Pose.identity(), len(goals)
         home = np.clip(np.zeros(len(self)) if near is None else near, self.lower, self.upper).reshape(-1, 1, len(self))
-        starts = np.hstack([np.broadcast_to(home, (count, 1, len(self))), self._starts(places, forwards, tip)])
+        starts = np.hstack([np.broadcast_to(home, (count, 1, len(self))), self._starts(goals, tip)])
         joints, misses = self._descend(task, starts.reshape(-1, len(self)), np.arange(count).repeat(STARTS + 1), tip)
         good = (_length(misses[:, :3]) <= 1) & (_length(misses[:, 3:]) <= 1)
         if acceptable and good.any():

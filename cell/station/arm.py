@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol
+from typing import Any, ClassVar, Literal, Protocol, SupportsIndex
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -68,7 +68,7 @@ class Body:
         at_zero = self.chain.frames(np.zeros(len(self.chain)))[self.room_frame]
         return self.chain.frames(joints)[..., self.room_frame, :, :] @ np.linalg.inv(at_zero)
 
-    def quote(self, joint: int, value: float) -> str:
+    def quote(self, joint: SupportsIndex, value: float) -> str:
         return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"
 
 
@@ -106,7 +106,7 @@ class Arm(Protocol):
         """Find the position, if it is unknown. The firmware picks the path, so the operator must have agreed."""
 
     def read(self) -> Reading:
-        """Fresh joint values, once homed. After `start`, call it until `moving` is false: it also watches over the move."""
+        """Fresh joint values, once homed. After `start`, call it until `moving` is false: it watches over the move."""
 
     def start(self, goal: ArrayLike, speed: float) -> None:
         """Set off on the straight line in joint space, at this share (0 to 1) of the top speeds."""
@@ -121,7 +121,7 @@ class Arm(Protocol):
         """Switch torque on where the arm stands, without a jump, and allow moves again."""
 
     def release(self) -> None:
-        """Switch torque off. The arm may fall: park it first. Raises if the firmware cannot, as the AR4's."""
+        """Switch torque off. The arm may fall: park it first. Raises if the firmware cannot."""
 
 
 def plugin(group: str, name: str) -> Any:

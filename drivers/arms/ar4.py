@@ -6,10 +6,10 @@ Moves are streamed, since only then does the firmware hear a stop, and tell its 
 import json
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
@@ -21,7 +21,7 @@ from drivers.arms.link import SilenceError, take_line
 STEPS_PER_DEGREE = np.array([88.888, 111.111, 111.111, 99.555, 43.720, 44.444])
 TOP_STEP_RATE = 5000
 REPLY_TIME, HOMING_TIME = 0.3, 120.0
-TRIES = 6
+TRIES = 9  # outlasts a restart
 HOMED_MARK = 7.77
 """The firmware does not know whether it is homed. So the unused axis J9 is set to this, which a reset erases."""
 OTHER_FIRMWARES = {
@@ -31,7 +31,9 @@ OTHER_FIRMWARES = {
 
 
 class Ar4Settings(ArmSettings):
-    model: Literal["mk1", "mk2", "mk3", "mk4"] = Field("mk3", description="MK1 and MK2 have a shorter wrist.")
+    model: Annotated[Literal["mk1", "mk2", "mk3", "mk4"], BeforeValidator(lambda name: str(name).lower())] = Field(
+        "mk3", description="MK1 and MK2 have a shorter wrist."
+    )
     homing_offsets: tuple[float, float, float, float, float, float] = Field(
         (0, 0, 0, 0, 0, 0), description="The calibration offsets from the HMI, in degrees."
     )
@@ -40,7 +42,7 @@ class Ar4Settings(ArmSettings):
 @dataclass(frozen=True)
 class Message:
     kind: str
-    """One of robot_pos, tele, error and hello; or a plain line, as it came."""
+    """One of robot_pos, tele, error and hello; or the plain line SL (streaming is on) or EA (homing failed)."""
     fields: dict[str, Any]
 
 
@@ -49,9 +51,9 @@ def request(command: str, **fields: Any) -> bytes:
 
 
 def take_message(buffer: bytearray) -> Message | None:
-    """The next line that is well-formed."""
+    """The next line that is known and well-formed."""
     while (line := take_line(buffer)) is not None:
-        if not line.startswith("{"):
+        if line in {"SL", "EA"}:
             return Message(line, {})
         try:
             fields = json.loads(line)
@@ -105,7 +107,7 @@ class Ar4(SerialArm):
         self._streaming = self._homing = False
         self.link.send(b"\n" + request("stop"))  # a killed program may have left half a line, or a move
         try:
-            hello = self._heard_twice(lambda: self._ask(request("hello"), "hello", tries=10).fields)
+            hello = self._heard_twice(lambda: self._ask(request("hello"), "hello").fields)
         except SilenceError:
             self._name_other_firmware()
             raise
@@ -192,8 +194,8 @@ class Ar4(SerialArm):
     def _position(self) -> Message:
         return self._ask(request("get_position"), "robot_pos")
 
-    def _ask(self, line: bytes, *kinds: str, tries: int = TRIES) -> Message:
-        for _ in range(tries):
+    def _ask(self, line: bytes, *kinds: str) -> Message:
+        for _ in range(TRIES):
             self._catch_up()
             self.link.send(line)
             if message := self._await(set(kinds), REPLY_TIME):

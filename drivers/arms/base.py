@@ -15,7 +15,7 @@ from cell.core.arrays import Array
 from cell.core.clock import Clock
 from cell.core.errors import DeviceError, InputError
 from cell.station.arm import ArmSettings, ArmStoppedError, Body, NotHomedError, Reading, Tap
-from drivers.arms.identify import explain_silence
+from drivers.arms.identify import answers, explain_silence
 from drivers.arms.link import Link, PreemptedError, SilenceError
 
 Result = TypeVar("Result")
@@ -189,13 +189,19 @@ class SerialArm(ABC):
         self._holding = self._stopped = False
         self.link.open()
         try:
-            try:
-                self._greet()
-            except SilenceError as error:
-                raise DeviceError(explain_silence(self.link, self.name) or f"{error}{self.silence_hint}") from error
+            self._greet_or_explain()
         except BaseException:
             self.link.close()
             raise
+
+    def _greet_or_explain(self) -> None:
+        try:
+            self._greet()
+        except SilenceError as error:
+            mistake = explain_silence(self.link, self.name)
+            if mistake or not answers(self.link, self.name):
+                raise DeviceError(mistake or f"{error}{self.silence_hint}") from error
+            self._greet()  # it was only starting up
 
     def _checked(self, goal: ArrayLike, speed: float) -> Array:
         joints, chain, quote = np.array(goal, float), self.body.chain, self.body.quote

@@ -15,7 +15,7 @@ from drivers.arms.machine import LETTERS, MachineSettings
 
 BOOT_TIME, REPLY_TIME, HOMING_TIME = 2.5, 0.3, 180.0
 STATUS_INTERVAL = 0.2  # asking more often disturbs the stepping
-TRIES = 6
+TRIES = 9  # outlasts a restart, so that its banner is heard
 RESET = b"\x18"
 ALARMS = {1: "a limit switch was hit", 2: "a goal was past its soft limits", 3: "it was reset in motion"}
 ALARMS |= dict.fromkeys(range(6, 10), "homing failed") | {10: "its stop button is pressed", 17: "a motor has a fault"}

@@ -41,6 +41,11 @@ PROBES = (
 )
 
 
+def answers(link: Link, driver: str) -> bool:
+    link.set_baud(link.baud)
+    return any(probe.answered(link) for probe in PROBES if driver in probe.drivers)
+
+
 def explain_silence(link: Link, driver: str) -> str | None:
     """The setting that is wrong, if some known device answers."""
     for probe in sorted(PROBES, key=lambda probe: driver not in probe.drivers):

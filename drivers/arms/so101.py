@@ -80,19 +80,20 @@ class So101(SerialArm):
                 f"{self.body.chain.names[i]} reads {ticks[i]}, outside 0 to 4095: it has crossed its encoder's seam. "
                 "Turn it back to the middle, switch the arm off and on, and run `lerobot-calibrate` if it recurs."
             )
+        self._last_ticks = dict(zip(SERVOS, ticks.tolist(), strict=True))
         return (ticks - self._zeros) * TICK
 
     def _send(self, start: Array, goal: Array, speed: float) -> None:
         # The servos do not coordinate, so each gets a speed and an acceleration in proportion to its distance.
-        rates = np.abs(goal - start) / TICK / max(self._duration(start, goal, speed), RAMP_TIME)
+        duration = max(self._duration(start, goal, speed), RAMP_TIME)
+        rates = np.abs(goal - start) / TICK / duration
         inside = np.clip(goal, self.body.chain.lower + TICK / 2, self.body.chain.upper - TICK / 2)  # despite rounding
         motions = {
             servo: motion(ticks, max(round(rate), 1), max(ceil(rate / RAMP_TIME / 100), 1))
             for servo, ticks, rate in zip(SERVOS, self._ticks(inside), rates, strict=True)
         }
-        self._under_way = True
+        self._under_way, self._due = True, self.clock.now() + duration + RAMP_TIME
         self._write(Register.ACCELERATION, motions)
-        self._due = self.clock.now() + self._duration(start, goal, speed)
 
     def _finished(self) -> bool:
         self._under_way = self.clock.now() < self._due
@@ -105,7 +106,8 @@ class So101(SerialArm):
             if waiting:
                 replies = sync_read(self.link, waiting, Register.POSITION, 2)
                 ticks = {servo: word(reply.data) for servo, reply in replies.items()}
-                sync_write(self.link, Register.ACCELERATION, self._stay({s: t for s, t in ticks.items() if t < TICKS}))
+                ticks |= {servo: self._last_ticks[servo] for servo in ticks if ticks[servo] >= TICKS}
+                sync_write(self.link, Register.ACCELERATION, self._stay(ticks))
                 waiting = [servo for servo in waiting if servo not in replies]
 
     def _hold(self) -> None:

@@ -174,6 +174,6 @@ class Firmware(ABC):
         spoiled, random = bytearray(data), self._line_random
         for at in np.flatnonzero(random.random(len(data)) < self.noise_rate)[::-1]:
             byte = data[at]
-            choices = ([], [byte, byte], [byte ^ 1 << random.integers(8)], [random.integers(256)])
-            spoiled[at : at + 1] = bytes(choices[random.integers(4)])
+            flipped, replaced = byte ^ 1 << int(random.integers(8)), int(random.integers(256))
+            spoiled[at : at + 1] = (b"", bytes([byte, byte]), bytes([flipped]), bytes([replaced]))[random.integers(4)]
         return bytes(spoiled)

@@ -73,7 +73,7 @@ class Mechanics:
     def moving(self) -> bool:
         return self.clock.now() < self._strokes[-1].ends
 
-    def drive(self, goal: Array, durations: ArrayLike, ramp: float = 0.0, delay: float = 0.0) -> None:
+    def drive(self, goal: Array, durations: Array | float, ramp: float = 0.0, delay: float = 0.0) -> None:
         """Replace the present stroke."""
         now = self.clock.now()
         here, play = self._motors_and_play(now)

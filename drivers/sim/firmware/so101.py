@@ -123,6 +123,6 @@ class So101Firmware(Firmware):
                 speeds[i] = min(speed * (1 if phase & FINE_SPEED else 50) or FASTEST, FASTEST) * TICK
         goal = self._hindered(goal)
         if "F9" in self.faults:
-            goal[SHOULDER - 1] = self._sagged
+            goal[SHOULDER - 1], speeds[SHOULDER - 1] = self._sagged, FASTEST * TICK
         self.torque = any(self.tables[servo][Register.TORQUE] for servo in SERVOS)
         self.mechanics.drive(goal, np.abs(goal - here) / speeds)
