@@ -16,7 +16,7 @@ from cell.core.files import load_archive, save_archive
 from cell.shapes.codebook import Codebook
 from cell.shapes.kappa_models import KappaModels, kappas, train_hmm
 from cell.shapes.outline import Outline
-from cell.shapes.signature import LENGTH, PROBES, Signature
+from cell.shapes.signature import FEATURES, LENGTH, Signature
 from cell.shapes.views import STATES, Views, harmonics
 
 Method: TypeAlias = Literal["cyclic", "ergodic", "left-right", "unordered"]
@@ -26,7 +26,8 @@ UNKNOWN = "unknown"
 DEFAULT_VIEWS, MAX_VIEWS, MAX_STATES = 32, 1000, 100
 SHARPNESS = 16  # the likelihood goes as misfit ** -SHARPNESS; neighbouring places are far from independent
 # A stranger fits as well as a class does at its limit, which is some times the misfit among the class's examples.
-LIMIT_MARGIN, LEAST_LIMIT, GREATEST_LIMIT = 2.0, 0.09, 0.34
+LIMIT_MARGIN, LEAST_LIMIT, GREATEST_LIMIT = 1.5, 0.05, 0.3
+GRAIN_LIMIT = 0.8  # a small or thin outline is measured worse, so its limit grows by this for each unit of graininess
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,16 +117,17 @@ class ShapeModel:
         np.maximum.at(likelihoods, labels, matches.misfits**-SHARPNESS)
         if self.kappa_models:
             likelihoods = likelihoods.sum() * self.kappa_models.posteriors(outline)
-        likelihoods = np.append(likelihoods, self.limits[labels[0]] ** -SHARPNESS)
+        limits = self.limits.clip(LEAST_LIMIT + GRAIN_LIMIT * outline.graininess, GREATEST_LIMIT)
+        likelihoods = np.append(likelihoods, limits[labels[0]] ** -SHARPNESS)
         order, names, posteriors = np.argsort(-likelihoods), [*self.names, UNKNOWN], likelihoods / likelihoods.sum()
         ranking = {names[label]: float(posteriors[label]) for label in order}
-        placement = self._place(signature, order[0]) if order[0] < len(self.names) else None
+        placement = self._place(signature, order[0], limits[order[0]]) if order[0] < len(self.names) else None
         return Classification(ranking, outline.centroid, placement)
 
-    def _place(self, signature: Signature, label: int) -> Placement:
+    def _place(self, signature: Signature, label: int, limit: float) -> Placement:
         own = np.flatnonzero(self.views.labels == label)
         matches = self.views.match(signature, own[:1])
-        if matches.misfits[0] > self.limits[label]:
+        if matches.misfits[0] > limit:
             matches = self.views.match(signature, own)
         view, white_from_white = matches.views[0], matches.white_from_white[0]
         return Placement(self.view_names[view], self.views.picture_from_view(signature, view, white_from_white))
@@ -141,7 +143,7 @@ class ShapeModel:
         arrays = load_archive(Path(path), KIND, FORMAT_VERSION)
         try:
             names, view_names = ([str(name) for name in arrays[key]] for key in ("names", "view_names"))
-            shapes = {"labels": (), "features": (STATES, len(PROBES)), "rings": (LENGTH,), "picture_from_white": (3, 3)}
+            shapes = {"labels": (), "features": (STATES, FEATURES), "rings": (LENGTH,), "picture_from_white": (3, 3)}
             views = Views(**{key: arrays[key].reshape(len(view_names), *shape) for key, shape in shapes.items()})
             kappa_models = KappaModels.from_arrays(arrays) if "hmm_labels" in arrays else None
             limits = arrays["limits"].reshape(len(names))
@@ -184,4 +186,4 @@ def _limit(signatures: Sequence[Signature], views: Views, own: Array, indices: A
     others = (np.flatnonzero(own & (indices != index)) for index in range(len(signatures)))
     misfits = [views.match(one, among).misfits[0] for one, among in zip(signatures, others, strict=True) if len(among)]
     scatter = np.quantile([misfit for misfit in misfits if misfit < GREATEST_LIMIT] or [0], 0.95)
-    return float(np.clip(LIMIT_MARGIN * scatter, LEAST_LIMIT, GREATEST_LIMIT))
+    return LIMIT_MARGIN * float(scatter)

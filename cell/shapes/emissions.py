@@ -10,6 +10,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.core.kernel import kernel
+from cell.mixture.points import floored
 from cell.shapes.chain import EMPTY, check_probabilities, draw, shares
 from cell.shapes.codebook import Codebook
 
@@ -180,13 +181,6 @@ class Mixtures:
         peaks = terms.max(axis=1)
         terms -= peaks[:, None]
         return peaks, np.exp(terms, out=terms)
-
-
-def floored(scatter: Array, least_variance: float | Array) -> Array:
-    """The likeliest covariances (N, D, D), given their scatter, among those no narrower than `least_variance`."""
-    unit = np.sqrt(np.outer(least_variance, least_variance))
-    variances, axes = np.linalg.eigh(scatter / unit)
-    return (axes * np.maximum(variances, 1)[:, None]) @ axes.mT * unit
 
 
 @kernel

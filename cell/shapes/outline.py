@@ -17,9 +17,10 @@ class Outline:
 
     Whitening gives its convex hull zero mean and unit covariance. Two affine copies then differ by a rotation alone.
     The hull is used because slits and bays, which segmentation opens and closes, do not move it.
+    `resolution` is the size of a pixel, if the points were measured in pixels.
     """
 
-    def __init__(self, points: ArrayLike, name: str = "") -> None:
+    def __init__(self, points: ArrayLike, name: str = "", resolution: float = 0.0) -> None:
         points = np.asarray(points, float)
         if points.ndim != 2 or points.shape[1] != 2 or len(points) < 3 or not np.isfinite(points).all():
             raise InputError(f"An outline needs three or more finite points as (n, 2), not {points.shape}.")
@@ -37,6 +38,8 @@ class Outline:
         """An affine map, as a 3×3 matrix."""
         self.picture_from_white[:2, :2] = size * (axes * np.sqrt(variances / hull["m00"])) @ axes.T
         self.picture_from_white[:2, 2] = origin + size * np.array([hull["m10"], hull["m01"]]) / hull["m00"]
+        self.graininess = float(resolution / (size * np.sqrt(variances[0] / hull["m00"])))
+        """The size of a pixel once whitened, at worst."""
         points = points if area > 0 else points[::-1]
         farthest = np.square(mapped(np.linalg.inv(self.picture_from_white), points)).sum(axis=1).argmax()
         self.points: Array = np.roll(points, -farthest, axis=0)

@@ -45,7 +45,7 @@ def find_outline(image: Image, mask: Array | None = None, name: str = "") -> Out
     zoom = int(np.clip(TRACING_SIZE // max(width, height), 1, 4))
     enlarged = cv2.resize(contrast[y - 1 : y + height + 1, x - 1 : x + width + 1], None, fx=zoom, fy=zoom)
     points = (_largest_contour(enlarged > level) + 0.5) / zoom - 0.5 + (x - 1, y - 1)
-    return Outline(smoothed(points, 2.0), name)
+    return Outline(smoothed(points, 2.0), name, resolution=1.0)
 
 
 def _background(image: Image) -> tuple[Image, float]:

@@ -53,7 +53,7 @@ class Views:
     labels: Array
     """(V,): the class of each view."""
     features: Array
-    """(V, STATES, 22)"""
+    """(V, STATES, FEATURES)"""
     rings: Array
     """(V, LENGTH), complex"""
     picture_from_white: Array
@@ -115,7 +115,7 @@ class Views:
 
     @cached_property
     def _spectra(self) -> tuple[Array, Array]:
-        """Each view's harmonics (HARMONICS, V, 22), conjugated, and their power."""
+        """Each view's harmonics (HARMONICS, V, FEATURES), conjugated, and their power."""
         spectra = harmonics(self.features)
         return np.ascontiguousarray(spectra.conj().transpose(1, 0, 2)), np.square(np.abs(spectra)).sum(axis=(1, 2))
 
@@ -137,7 +137,7 @@ _WAVES = np.hstack([np.cos(_PHASES), -np.sin(_PHASES)]).astype(np.float32)
 
 
 def harmonics(features: Array) -> Array:
-    """(n, HARMONICS, 22), scaled so that their squares sum to the mean square of the features."""
+    """(n, HARMONICS, FEATURES), scaled so that their squares sum to the mean square of the features."""
     spectra = np.fft.rfft(features, axis=1, norm="forward")[:, :HARMONICS]
     spectra[:, 1:] *= 2**0.5
     return spectra
