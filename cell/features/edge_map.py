@@ -41,6 +41,21 @@ class EdgeMap(NamedTuple):
     cx: float
     cy: float
 
+    def boldest(self, count: int) -> "EdgeMap":
+        """The map of about `count` points on the longest and clearest runs: what can be matched from afar."""
+        points = self.points
+        starts = np.flatnonzero(np.diff(points["straight"], prepend=0) | np.diff(points["chain"], prepend=1))
+        lengths = np.diff(starts, append=len(points))
+        clarity = np.add.reduceat(np.sqrt(np.minimum(points["contrast"], 8)) * points["rarity"], starts) / lengths
+        order = np.argsort(-clarity * np.minimum(lengths, 40) * (lengths >= 12), kind="stable")
+        kept = np.zeros(len(starts), bool)
+        kept[order] = (np.cumsum(np.minimum(lengths[order], 80)) < count) & (lengths[order] >= 12)
+        kept[0] = True
+        sparse = self._replace(points=points[np.repeat(kept, lengths)], cells=np.zeros_like(self.cells))
+        sparse.points["rarity"] = 2.5 * sparse.points["rarity"].clip(8)  # the crowd is gone
+        _paint(sparse)
+        return sparse
+
 
 def map_edges(edges: EdgePoints, lens: Lens) -> EdgeMap:
     grid, (left, top), (right, bottom) = _ray_grid(lens)

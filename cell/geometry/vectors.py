@@ -10,6 +10,11 @@ Vector: TypeAlias = tuple[float, float, float]
 
 
 @inner
+def vector(array: Array) -> Vector:
+    return array[0], array[1], array[2]
+
+
+@inner
 def row(array: Array, i: int) -> Vector:
     return array[i, 0], array[i, 1], array[i, 2]
 

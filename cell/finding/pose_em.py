@@ -1,0 +1,132 @@
+"""EM on a pose, given the probes' candidates: equations 20 and 21, with a Gauss-Newton M-step."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.kernel import inner, kernel
+from cell.geometry.frame import ArmError
+from cell.geometry.pose import step_between, stepped
+from cell.geometry.vectors import cross, minus, origin, transform, vector
+from cell.mixture.likelihood import evidence, gaussian, responsibility
+
+
+class Prior(NamedTuple):
+    """A Gaussian belief about camera_from_part, over steps away from `pose`."""
+
+    pose: Array
+    information: Array
+
+
+def arm_covariance(camera_from_part: Array, error: ArmError) -> Array:
+    """What an error in the camera's own pose does to camera_from_part: 6×6, over steps."""
+    x, y, z = camera_from_part[:3, 3]
+    swing = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])
+    return error.angle**2 * swing @ swing.T + np.diag([error.position**2] * 3 + [0] * 3)
+
+
+@kernel
+def expect(probes: Array, camera_from_part: Array, focal: float, sigma: float) -> tuple[float, Array]:
+    """The E-step at a scatter of `sigma` pixels; it leaves its results in the probes.
+
+    Returns the log likelihood ratio, and the normal equations [Σ r JᵀJ | Σ r Jᵀ miss] / σ² of the M-step.
+    """
+    score, equations, variance = 0.0, np.zeros((6, 7)), sigma * sigma
+    for probe in probes:
+        probe.ratio = probe.miss = probe.contrast = 0.0
+        if probe.count < 0:
+            continue
+        point = transform(camera_from_part, vector(probe.mean))
+        x, y = point[0] / point[2], point[1] / point[2]
+        moved = ((x - probe.x) * probe.nx + (y - probe.y) * probe.ny) * focal
+        for k in range(probe.count):
+            miss = probe.offsets[k] - moved
+            if miss * miss < 12 * variance:
+                ratio = probe.ratios[k] * gaussian(miss, variance)
+                probe.ratio += ratio
+                probe.miss += ratio * miss
+                probe.contrast += ratio * probe.contrasts[k]
+        score += probe.weight * evidence(probe.detection, probe.ratio)
+        if probe.ratio > 0:
+            probe.miss, probe.contrast = probe.miss / probe.ratio, probe.contrast / probe.ratio
+            zoom = focal / point[2]
+            slide = zoom * probe.nx, zoom * probe.ny, -zoom * (probe.nx * x + probe.ny * y)
+            line = slide + cross(minus(point, origin(camera_from_part)), slide) + (1.0 * probe.miss,)
+            weight = probe.weight * responsibility(probe.detection, probe.ratio) / variance
+            for i in range(6):
+                for j in range(7):
+                    equations[i, j] += weight * line[i] * line[j]
+    return score, equations
+
+
+@kernel
+def climb(
+    probes: Array, start: Array, prior: Prior, focal: float, first: float, last: float, rounds: int
+) -> tuple[Array, float]:
+    """Rounds of EM while the scatter shrinks from `first` to `last` pixels. Returns the pose and the last score."""
+    pose, score = start, 0.0
+    for done in range(rounds):
+        sigma = first * (last / first) ** (done / max(rounds - 1, 1))
+        score, equations = expect(probes, pose, focal, sigma)
+        back = step_between(pose, prior.pose)
+        for i in range(6):
+            for j in range(6):
+                equations[i, j] += prior.information[i, j]
+                equations[i, 6] += prior.information[i, j] * back[j]
+                score -= 0.5 * back[i] * prior.information[i, j] * back[j]
+        pose = stepped(pose, solve(equations))
+    return pose, score
+
+
+@kernel
+def solve(equations: Array) -> Array:
+    """Solve a positive definite system [A | b] by elimination, in place."""
+    size = len(equations)
+    solution = np.empty(size)
+    for i in range(size):
+        for below in range(i + 1, size):
+            factor = equations[below, i] / equations[i, i]
+            for j in range(i, size + 1):
+                equations[below, j] -= factor * equations[i, j]
+    for i in range(size - 1, -1, -1):
+        solution[i] = equations[i, size]
+        for j in range(i + 1, size):
+            solution[i] -= equations[i, j] * solution[j]
+        solution[i] /= equations[i, i]
+    return solution
+
+
+@kernel
+def best_shift(probes: Array, camera_from_part: Array, focal: float, reach: float, sigma: float) -> Array:
+    """The pose slid across the picture, by up to `reach` pixels, to where the candidates agree best within `sigma`."""
+    half = int(reach / sigma)
+    profile, votes = np.empty(3 * half + 3), np.zeros((2 * half + 1, 2 * half + 1))
+    middle = len(profile) // 2
+    for probe in probes:
+        if probe.count <= 0:
+            continue
+        for j in range(len(profile)):
+            profile[j] = _gain(probe, (j - middle) * sigma, sigma)
+        for down in range(2 * half + 1):
+            start = middle + 0.5 + (down - half) * probe.ny - half * probe.nx
+            for across in range(2 * half + 1):
+                votes[down, across] += profile[np.uintp(start + across * probe.nx)]
+    best, step = -math.inf, np.zeros(6)
+    for down in range(-half, half + 1):
+        for across in range(-half, half + 1):
+            vote = votes[down + half, across + half] - 4 * (down * down + across * across) / (half * half + 1)
+            if vote > best:
+                zoom = sigma * camera_from_part[2, 3] / focal
+                best, step[0], step[1] = vote, across * zoom, down * zoom
+    return stepped(camera_from_part, step)
+
+
+@inner
+def _gain(probe: Array, offset: float, sigma: float) -> float:
+    ratio = 0.0
+    for k in range(probe["count"]):
+        if abs(probe["offsets"][k] - offset) < 2.5 * sigma:
+            ratio += probe["ratios"][k] * gaussian(probe["offsets"][k] - offset, sigma * sigma)
+    return math.log(1 + ratio * probe["detection"] / (1 - probe["detection"])) if ratio else 0.0

@@ -1,0 +1,86 @@
+"""From a scan's components to a model: the part alone, in its own frame."""
+
+import math
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.geometry.pose import Pose
+from cell.learning.grouping import find_strands, is_foot
+from cell.learning.pieces import PIECE
+from cell.learning.scan import Scan
+from cell.learning.shadows import find_lamps, is_thrown, steady_contrast
+from cell.learning.views import bearings
+from cell.learning.visibility import detection_table, scanned_directions
+from cell.mixture.components import Components
+from cell.mixture.directions import DIRECTIONS
+from cell.mixture.model import Model
+
+FEWEST_PIECES = 12
+STEADY_WEIGHT = 0.75  # of an edge that may be a shadow, though no known lamp throws it
+EDGE_BIAS = 0.15  # pixels by which blur and gamma displace an edge, however many views show it
+
+
+def empty_model(name: str) -> Model:
+    nothing = Components.none()
+    return Model(name, nothing, nothing, Pose.identity(), 1.0, 1.0, np.zeros(len(DIRECTIONS)), np.empty((0, 4)))
+
+
+def assemble(name: str, scan: Scan) -> Model:
+    """The model of what the scan has shown so far; an empty one if that is no part yet."""
+    chosen, step = scan.part(), PIECE * scan.resolution
+    if len(chosen) < FEWEST_PIECES:
+        return empty_model(name)
+    steady = steady_contrast(scan.key_views.views, scan.pieces, scan.matches)
+    if scan.table_z is not None:
+        chosen = _with_foot_without_shadows(scan, chosen, steady)
+    strands = find_strands(scan.pieces.means[chosen], scan.pieces.tangents[chosen], step)
+    order = _along_strands(scan.pieces.means[chosen], strands)
+    chosen, strands = chosen[order], strands[order]
+    pieces, matches, eyes = scan.pieces.where(chosen), scan.matches.where(chosen), scan.key_views.eyes
+    steady_share = (np.bincount(strands, steady[chosen] > 0) / np.bincount(strands))[strands]
+    edges = Components(
+        pieces.means,
+        pieces.tangents,
+        np.full(len(chosen), step),
+        np.hypot(scan.deviations[chosen], EDGE_BIAS * scan.resolution),
+        1 - (1 - STEADY_WEIGHT) * steady_share,
+        detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, scan.resolution),
+        strands,
+    )
+    middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
+    origin = middle if scan.table_z is None else middle - (0, 0, scan.space.heights(middle[None])[0])
+    part_from_base = Pose.from_translation(-origin)
+    return Model(
+        name=name,
+        edge_components=edges.moved(part_from_base),
+        corner_components=Components.none(),
+        base_from_part=part_from_base.inverse(),
+        distance=scan.focus.distance,
+        resolution=scan.resolution,
+        scanned=scanned_directions(bearings(eyes, middle)),
+        rests=np.empty((0, 4)) if scan.table_z is None else _rest(scan),
+        scale_error=scan.error.position / math.sqrt(((eyes - eyes.mean(axis=0)) ** 2).sum()),
+    )
+
+
+def _rest(scan: Scan) -> Array:
+    up = np.array([-scan.table[0], -scan.table[1], 1.0, 0.0])
+    return up[None] / np.linalg.norm(up)
+
+
+def _with_foot_without_shadows(scan: Scan, chosen: Array, steady: Array) -> Array:
+    step, on_table = PIECE * scan.resolution, np.flatnonzero(scan.on_table)
+    part, marks = scan.pieces.where(chosen), scan.pieces.where(on_table)
+    foot = is_foot(marks.means, marks.tangents, part.means, part.tangents, step)
+    darkest = on_table[~foot][np.argsort(-steady[on_table[~foot]], kind="stable")[:400]]
+    lamps = find_lamps(part, scan.pieces.where(darkest[steady[darkest] > 0]), step)
+    strands = find_strands(part.means, part.tangents, step)
+    thrown = is_thrown(part, part, lamps, step) & (steady[chosen] > 0)
+    shadow = (np.bincount(strands, thrown) / np.bincount(strands))[strands] >= 0.5
+    return np.concatenate([chosen[~shadow] if (~shadow).sum() >= FEWEST_PIECES else chosen, on_table[foot]])
+
+
+def _along_strands(means: Array, strands: Array) -> Array:
+    """An order in which every n-th component makes an even sample."""
+    return np.lexsort((means @ (1.0, 0.37, 0.61), strands))

@@ -1,0 +1,71 @@
+"""Which components form one edge, which form the part, and which are its foot."""
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+from scipy.spatial import ConvexHull, KDTree
+
+from cell.core.arrays import Array
+from cell.learning.focus import Focus
+
+
+def _groups(pairs: Array, count: int) -> Array:
+    graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
+    return connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def find_strands(means: Array, tangents: Array, step: float) -> Array:
+    """A number for each component, shared by pieces `step` long that continue one another smoothly."""
+    pairs = KDTree(means).query_pairs(2.2 * step, output_type="ndarray")
+    first, second, gap = tangents[pairs[:, 0]], tangents[pairs[:, 1]], means[pairs[:, 1]] - means[pairs[:, 0]]
+    agreement = (first * second).sum(axis=1, keepdims=True)
+    aside = np.linalg.norm(np.cross(gap, first + np.sign(agreement) * second), axis=1) / 2
+    return _groups(pairs[(np.abs(agreement[:, 0]) > 0.8) & (aside < 0.22 * step)], len(means))
+
+
+def central_cluster(means: Array, evidence: Array, focus: Focus, step: float, on_table: bool) -> Array:
+    """Whether each component belongs to the object at the focus, and not to a neighbour of it.
+
+    On a table, whatever is above or below a thing is part of it.
+    """
+    places = means[:, :2] if on_table else means
+    groups = _groups(KDTree(places).query_pairs(1.5 * step, output_type="ndarray"), len(means))
+    off_centre = np.linalg.norm(places - focus.point[: places.shape[1]], axis=1) / focus.radius
+    low, high = np.full((2, groups.max() + 1, places.shape[1]), [[[np.inf]], [[-np.inf]]])
+    np.minimum.at(low, groups, places)
+    np.maximum.at(high, groups, places)
+    chosen = np.arange(len(low)) == np.bincount(groups, evidence * np.exp(-4 * off_centre**2)).argmax()
+    while True:
+        least, most = low[chosen].min(axis=0), high[chosen].max(axis=0)
+        margin = step + (0.05 if on_table else 0.25) * (most - least).max()
+        near = ((high > least - margin) & (low < most + margin)).all(axis=1)
+        if (near == chosen).all():
+            return chosen[groups]
+        chosen = near
+
+
+def is_within(points: Array, cloud: Array, margin: float) -> Array:
+    """Which points are inside the convex hull of a cloud."""
+    if len(cloud) < 5:
+        return np.zeros(len(points), bool)
+    faces = ConvexHull(cloud, qhull_options="QJ").equations
+    return (points @ faces[:, :3].T + faces[:, 3]).max(axis=1) < margin
+
+
+def is_foot(means: Array, tangents: Array, part_means: Array, part_tangents: Array, step: float) -> Array:
+    """Which components on the table are the part's own: those under one of its edges, or along its outline."""
+    flat = np.linalg.norm(part_tangents[:, :2], axis=1)
+    plan, heading = part_means[flat > 0.3, :2], (part_tangents[:, :2] / (flat[:, None] + 1e-12))[flat > 0.3]
+    normals = np.column_stack([-tangents[:, 1], tangents[:, 0]])
+    pairs = KDTree(means[:, :2]).sparse_distance_matrix(KDTree(plan), 1.2 * step, output_type="ndarray")
+    below, above = pairs["i"], pairs["j"]
+    beside = np.abs(((plan[above] - means[below, :2]) * normals[below]).sum(axis=1))
+    under = (beside < 0.25 * step) & (np.abs((heading[above] * normals[below]).sum(axis=1)) < 0.15 + 0.5 * beside / step)
+    foot = np.bincount(below[under], minlength=len(means)) > 0
+    if len(part_means) >= 4 and len(means):
+        ends = np.vstack([part_means + side * step / 2 * part_tangents for side in (-1, 1)])
+        sides = ConvexHull(ends[:, :2], qhull_options="QJ").equations
+        outside = means[:, :2] @ sides[:, :2].T + sides[:, 2]
+        parallel = np.abs((sides[outside.argmax(axis=1), :2] * tangents[:, :2]).sum(axis=1)) < 0.08
+        foot |= parallel & (np.abs(outside.max(axis=1)) < 0.25 * step)
+    return foot

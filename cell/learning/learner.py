@@ -1,0 +1,195 @@
+"""The online learner: one view in, a usable model out."""
+
+import math
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.errors import InputError
+from cell.features.edge_map import map_edges
+from cell.features.edges import EdgePoints, find_edges
+from cell.features.picture import Picture
+from cell.geometry.frame import ArmError, Frame
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose
+from cell.learning.assembly import assemble, empty_model
+from cell.learning.corrections import error_in_pixels
+from cell.learning.focus import LEAST_SPAN, fault_in, find_focus
+from cell.learning.scan import SHARP, Scan
+from cell.learning.views import MAX_KEY_VIEWS, KeyViews
+from cell.mixture.model import Model
+
+FEWEST_VIEWS = 5
+CHECKS = (10, 20, 40)  # numbers of key views at which the poses are checked, until they prove good
+VAGUE = 0.013  # radians by which the coarsest search lets a view be off
+ALIKE = math.radians(2.5)  # a view this near to a key view tells nothing new about depth
+BOLD_POINTS = 1600
+LONG_RUN = 20
+
+
+class Learner:
+    """Learns one part at rest from pictures with poses.
+
+    `table_z` is the height of the table on which it rests, if any. The part is taken to be where the views converge;
+    `box`, its least and greatest corner in the base frame, bounds it instead.
+    """
+
+    def __init__(self, name: str, table_z: float | None = None, box: ArrayLike | None = None) -> None:
+        if table_z is not None and not math.isfinite(table_z):
+            raise InputError(f"The table's height must be a number of metres, not {table_z}.")
+        self.name, self.table_z = name, table_z
+        self.box = None if box is None else np.array(box, float).reshape(2, 3)
+        if self.box is not None and not (np.isfinite(self.box).all() and (self.box[0] < self.box[1]).all()):
+            raise InputError(f"The box {self.box.tolist()} must give the least x, y and z, then the greatest, in metres.")
+        self.views = 0
+        """How many have been folded in."""
+        self.rejected: list[str] = []
+        """The names of the views that show something else than their pose says."""
+        self._key_views = KeyViews()
+        self._lens: Lens | None = None
+        self._scan: Scan | None = None
+        self._poses_hold = False
+        self._checked_at = 0
+        self._model: Model | None = None
+
+    @property
+    def model(self) -> Model:
+        """What has been learned so far. It has no components until five views have shown a part."""
+        if self._model is None:
+            self._model = assemble(self.name, self._scan) if self._scan else empty_model(self.name)
+        return self._model
+
+    @property
+    def arm_error(self) -> ArmError | None:
+        """How far the arm's poses appear to be off."""
+        return self._scan.error if self._scan else None
+
+    def update(self, frame: Frame, edges: EdgePoints | None = None) -> None:
+        """Fold in one view. `edges` are another detector's points, to be used in place of the picture."""
+        if frame.base_from_camera is None:
+            raise InputError(
+                f"The picture {frame.name} has no camera pose, and learning needs one for each. Add a poses.csv, "
+                "or pass --calibration if the poses are the flange's."
+            )
+        picture, name = Picture.of(frame), frame.name or f"view {self.views}"
+        if edges is None:
+            edges = find_edges(picture, self._window(picture.lens, frame.base_from_camera))
+        elif frame.lens and frame.lens != picture.lens:
+            edges = replace(edges, pixels=picture.lens.project(frame.lens.rays(edges.pixels)))
+        self._key_views.add(name, frame.base_from_camera, map_edges(edges, picture.lens), SHARP)
+        self.views, self._lens, self._model = self.views + 1, picture.lens, None
+        if self._scan:
+            self._extend(self._scan)
+        else:
+            self._begin(picture.lens)
+        if not self._poses_hold and len(self._key_views) in CHECKS and len(self._key_views) > self._checked_at:
+            self._check_poses(picture.lens, VAGUE)
+
+    def finish(self) -> Model:
+        """Fit all key views and their poses again, and return the polished model. More views may follow."""
+        if self._lens is None or self.views < FEWEST_VIEWS:
+            raise InputError(f"Learning needs {FEWEST_VIEWS} views or more, and got {self.views}. Take 30 to 40.")
+        if self._scan is None:
+            raise InputError(fault_in(self._key_views.reported, self._lens, self.table_z) or _TOO_ALIKE)
+        for vague in (VAGUE, 2 * VAGUE):
+            if not self._poses_hold:
+                self._check_poses(self._lens, vague)
+        self._polish(self._scan)
+        self._model = assemble(self.name, self._scan)
+        if not self._model.edge_components.size:
+            raise InputError(_NO_PART)
+        return self._model
+
+    def _window(self, lens: Lens, base_from_camera: Pose) -> tuple[slice, slice]:
+        """The rows and columns in which the part may show."""
+        whole = slice(0, None), slice(0, None)
+        if not (self._scan and self._poses_hold):
+            return whole
+        space = self._scan.space
+        rays = base_from_camera.inverse().apply(list(product(*zip(space.low, space.high, strict=True))))
+        if rays[:, 2].min() <= 0:
+            return whole
+        field = lens.rays([(0, 0), (lens.width, lens.height)])  # distortion means nothing far outside the picture
+        pixels = lens.project(np.clip(rays / rays[:, 2:], *field))
+        if np.isnan(pixels).any():
+            return whole
+        margin = 8 + 3 * error_in_pixels(self._scan.error, lens.focal, self._scan.focus.distance)
+        (left, top), (right, bottom) = np.maximum([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0).astype(int)
+        return slice(top, bottom), slice(left, right)
+
+    def _begin(self, lens: Lens) -> None:
+        key_views = self._key_views
+        focus = find_focus(key_views.reported, lens, self.table_z) if len(key_views) >= FEWEST_VIEWS else None
+        if focus and focus.span >= LEAST_SPAN and not fault_in(key_views.reported, lens, self.table_z):
+            self._scan = Scan(key_views, focus, self.table_z, self.box)
+            self._scan.sow(range(len(key_views)), LONG_RUN)
+        if len(key_views) > MAX_KEY_VIEWS:
+            gaps = np.linalg.norm(key_views.eyes[:, None] - key_views.eyes, axis=2)
+            key_views.remove(int(np.sort(gaps, axis=1)[:, 1].argmin()))
+            self._scan = None
+
+    def _extend(self, scan: Scan) -> None:
+        view = len(self._key_views) - 1
+        if self._poses_hold:
+            scan.align(view)
+        gaps = scan.angles.min(axis=1)
+        if gaps[view] >= ALIKE:
+            scan.give_birth(view, 3 if self._poses_hold else LONG_RUN)
+        scan.round(adjust=self._poses_hold and self.views % 8 == 0)
+        if gaps[view] < ALIKE or view == MAX_KEY_VIEWS:
+            leaving = view if gaps[view] < ALIKE else int(gaps.argmin())
+            scan.retire(leaving, fold=self._poses_hold and scan.explained()[leaving] > 0.7)
+        if self._poses_hold and self.views % 8 == 0:
+            scan.close_in()
+
+    def _check_poses(self, lens: Lens, vague: float) -> None:
+        """See whether the boldest edges agree across the views. If not, correct the poses by them, and start again."""
+        key_views, scan = self._key_views, self._scan
+        if scan is None:
+            return
+        self._checked_at = len(key_views)
+        scan.focus = focus = find_focus(key_views.reported, lens, self.table_z) or scan.focus
+        scan.box, agreement = scan.widest_box, scan.agreement()
+        print('agree', len(key_views), agreement) if DEBUG else 0
+        if agreement < 0.5:
+            bold = Scan(key_views.boldest(BOLD_POINTS), focus, self.table_z, self.box, vague * lens.focal)
+            bold.sharpen()
+            print(' bold', bold.agreement(), bold.error) if DEBUG else 0
+            if bold.agreement() > agreement + 0.05:
+                key_views.views.poses[:], agreement = bold.key_views.views.poses, bold.agreement()
+                self._scan = scan = Scan(key_views, focus, self.table_z, self.box)
+                scan.error, scan.pieces = bold.error, bold.pieces
+                scan.round()
+        self._poses_hold = agreement >= 0.5
+        if self._poses_hold:
+            scan.round(adjust=True)
+            scan.close_in()
+            scan.sow(range(0, len(key_views), 2))
+
+    def _polish(self, scan: Scan) -> None:
+        scan.round()
+        for view in np.flatnonzero(scan.explained() < 0.7):
+            scan.align(int(view))
+        scan.round(adjust=True)
+        explained = scan.explained()
+        for view in np.flatnonzero(explained < 0.3 * np.median(explained))[::-1]:
+            if len(self._key_views) > FEWEST_VIEWS:
+                self.rejected.append(self._key_views.names[view])
+                scan.retire(int(view), fold=False)
+        scan.close_in()
+        scan.sow(range(1, len(self._key_views) * 2 // 3, 2) if self._poses_hold else range(len(self._key_views)))
+        scan.round(adjust=True)
+        for _ in range(4):
+            scan.grow()
+            scan.round()
+        scan.round(adjust=True)
+        scan.level_table()
+
+DEBUG = False
+_TOO_ALIKE = "The views are too alike to fix any depth. Move the camera around the part, over 30° or more."
+_NO_PART = (
+    "The views show no part: no edges above the table agree across them. Put the part where the camera looks, light it "
+    "so that its edges show, and check the table's height, the lens and that each pose belongs to its picture."
+)

@@ -1,0 +1,209 @@
+"""Edge components while they are being learned, and one EM round on them: match, weigh, fit and prune."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.kernel import inner, kernel
+from cell.features.edge_map import walk
+from cell.geometry.vectors import Vector, along, dot, perpendiculars, row, set_row, unit, unrotate, viewpoint
+from cell.learning.views import TABLE, TAKEN, Views
+from cell.mixture.likelihood import END_ON, gaussian, project_edge, turn_variance
+
+PIECE = 6  # pixels that a component is long
+EDGE_NOISE = 0.35  # pixels
+UNSEEN = -1.0  # the ratio of a component that is outside a picture, or end on
+
+
+class Pieces(NamedTuple):
+    """One row a component, in the base frame."""
+
+    means: Array
+    tangents: Array
+    folded: Array
+    """(N, 3, 4) equation 18's sums [Σ w m mᵀ, Σ w m mᵀ eye] over the views that were not kept."""
+
+    @classmethod
+    def born(cls, means: Array, tangents: Array) -> "Pieces":
+        return cls(means, tangents, np.zeros((len(means), 3, 4)))
+
+    def where(self, chosen: Array) -> "Pieces":
+        return Pieces(*(column[chosen] for column in self))
+
+    def joined(self, other: "Pieces") -> "Pieces":
+        return Pieces(*(np.concatenate(columns) for columns in zip(self, other, strict=True)))
+
+
+@dataclass(frozen=True)
+class Matches:
+    """The E-step: (N, V) arrays over components and key views."""
+
+    points: Array
+    """The likeliest image point, or 0."""
+    ratios: Array
+    """Its likelihood against the background's, or UNSEEN."""
+    detection: Array
+    """The chance of a match, going by the neighbouring views alone."""
+    shares: Array
+    """Responsibilities."""
+
+    @classmethod
+    def weighed(cls, points: Array, ratios: Array, nearness: Array) -> "Matches":
+        """`nearness` (V, V) says how much one view tells about what is visible in another."""
+        in_view, ratio = (ratios >= 0).astype(np.float32), np.maximum(ratios, 0)
+        detection = np.minimum(((ratio / (2 + ratio)) @ nearness + 0.06) / (in_view @ nearness + 0.3), 0.9) * in_view
+        return cls(points, ratios, detection, detection * ratio / (1 - detection + detection * ratio))
+
+    @property
+    def gains(self) -> Array:
+        """What each view says for each component, as a log likelihood ratio."""
+        return np.log(1 - self.detection + self.detection * np.maximum(self.ratios, 0))
+
+    def where(self, chosen: Array) -> "Matches":
+        return Matches(self.points[chosen], self.ratios[chosen], self.detection[chosen], self.shares[chosen])
+
+
+@inner
+def match_one(views: Views, view: int, mean: Vector, tangent: Vector, doubt: float, met: Array) -> tuple[int, float]:
+    """The image point that a component most likely gave in one view, and the likelihood ratio of that.
+
+    `doubt` is 0 for a fitted component, and 1 for one that rests on two views.
+    """
+    point, nx, ny, foreshortening = project_edge(views.poses[view], mean, tangent)
+    focal, x, y = views.pinholes[view, 0], point[0] / point[2], point[1] / point[2]
+    u, v = x * focal + views.pinholes[view, 1], y * focal + views.pinholes[view, 2]
+    if not (foreshortening > END_ON and 0 < u < views.cells.shape[2] and 0 < v < views.cells.shape[1]):
+        return 0, UNSEEN
+    blur = views.blur[view]
+    variance, turning = (EDGE_NOISE**2 + blur**2) * (1 + 2 * doubt), turn_variance(foreshortening, 0.02 + 0.05 * doubt)
+    reach, best, best_ratio = 0.5 + 2.5 * math.sqrt(variance), 0, 0.0
+    for i in range(walk(views.cells[view], u - reach * nx, v - reach * ny, u + reach * nx, v + reach * ny, met)):
+        edge = views.points[view, met[i]]
+        turn = edge.nx * ny - edge.ny * nx
+        if turn * turn < 10 * turning:
+            offset = ((edge.x - x) * edge.nx + (edge.y - y) * edge.ny) * focal
+            ratio = edge.rarity * gaussian(offset, variance) * gaussian(turn, turning)
+            if ratio > best_ratio:
+                best, best_ratio = int(met[i]), ratio
+    return best, best_ratio
+
+
+@inner
+def piece_length(blur: float) -> int:
+    """Vague poses cannot tell short pieces apart."""
+    return PIECE if blur < 1 else 2 * PIECE
+
+
+@kernel
+def match_all(views: Views, means: Array, tangents: Array, first_view: int) -> tuple[Array, Array]:
+    shape = len(means), len(views.poses) - first_view
+    points, ratios, met = np.empty(shape, np.uint16), np.empty(shape, np.float32), np.empty(64, np.uint16)
+    for column in range(shape[1]):
+        for i in range(len(means)):
+            points[i, column], ratios[i, column] = match_one(
+                views, first_view + column, row(means, i), row(tangents, i), 0.0, met
+            )
+    return points, ratios
+
+
+@inner
+def sight_plane(views: Views, view: int, point: int) -> Vector:
+    """The normal m, in the base, of the plane through a camera and an image edge.
+
+    m · (X - eye) / depth is how far X lands from that edge, in focal lengths.
+    """
+    edge = views.points[view, point]
+    return unrotate(views.poses[view], (1.0 * edge.nx, 1.0 * edge.ny, -1.0 * (edge.nx * edge.x + edge.ny * edge.y)))
+
+
+@inner
+def magnification(views: Views, view: int, mean: Vector) -> float:
+    """Pixels a metre."""
+    return views.pinholes[view, 0] / (dot(row(views.poses[view], 2), mean) + views.poses[view, 2, 3])
+
+
+@inner
+def add_match(sums: Array, views: Views, view: int, point: int, mean: Vector, share: float) -> None:
+    """Add one match to equation 18's sums."""
+    plane = sight_plane(views, view, point)
+    weight = share * magnification(views, view, mean) ** 2 / (EDGE_NOISE**2 + views.blur[view] ** 2)
+    height = dot(plane, viewpoint(views.poses[view]))
+    for i in range(3):
+        for j in range(3):
+            sums[i, j] += weight * plane[i] * plane[j]
+        sums[i, 3] += weight * plane[i] * height
+
+
+@inner
+def solve_piece(sums: Array, mean: Vector, tangent: Vector) -> tuple[Vector, Vector, float]:
+    """Equation 18 across the tangent, and the tangent that lies in all sight planes; then the mean's worst deviation."""
+    a, b = perpendiculars(tangent)
+    pull_a = dot(row(sums, 0), a), dot(row(sums, 1), a), dot(row(sums, 2), a)
+    pull_b = dot(row(sums, 0), b), dot(row(sums, 1), b), dot(row(sums, 2), b)
+    aa, ab, bb = dot(pull_a, a), dot(pull_a, b), dot(pull_b, b)
+    weakest = (aa + bb) / 2 - math.sqrt((aa - bb) ** 2 / 4 + ab * ab)
+    if weakest <= 1e-4 * (aa + bb):
+        return mean, tangent, math.inf
+    goal, determinant = (sums[0, 3], sums[1, 3], sums[2, 3]), aa * bb - ab * ab
+    u, v = (dot(goal, a) - dot(pull_a, mean)) / determinant, (dot(goal, b) - dot(pull_b, mean)) / determinant
+    mean = along(along(mean, a, bb * u - ab * v), b, aa * v - ab * u)
+    u, v = -dot(pull_a, tangent) / determinant, -dot(pull_b, tangent) / determinant
+    return mean, unit(along(along(tangent, a, bb * u - ab * v), b, aa * v - ab * u)), 1 / math.sqrt(weakest)
+
+
+@kernel
+def fit_all(views: Views, pieces: Pieces, points: Array, shares: Array) -> Array:
+    """The M-step, in place. Returns how uncertain each mean is."""
+    deviations, sums = np.empty(len(points)), np.empty((3, 4))
+    for i in range(len(points)):
+        for j in range(12):
+            sums[j // 4, j % 4] = pieces.folded[i, j // 4, j % 4]
+        mean = row(pieces.means, i)
+        for view in range(points.shape[1]):
+            if shares[i, view] > 0.05:
+                add_match(sums, views, view, points[i, view], mean, shares[i, view])
+        mean, tangent, deviations[i] = solve_piece(sums, mean, row(pieces.tangents, i))
+        set_row(pieces.means, i, mean)
+        set_row(pieces.tangents, i, tangent)
+    return deviations
+
+
+@inner
+def claim(views: Views, view: int, point: int, reach: int, mark: int) -> None:
+    """Mark a point, and `reach` more each way along its chain."""
+    for k in range(max(point - reach, 1), min(point + reach + 1, views.counts[view])):
+        if views.points[view, k].chain == views.points[view, point].chain:
+            views.claims[view, k] |= mark
+
+
+@kernel
+def share_out(views: Views, order: Array, points: Array, gains: Array, on_table: Array, least: float) -> Array:
+    """Let each image point support one component, best first. Returns the evidence that each is left with."""
+    for view in range(len(views.poses)):
+        for k in range(views.counts[view]):
+            views.claims[view, k] &= TABLE
+    left = np.zeros(len(points))
+    for i in order:
+        rivals, whole, own, own_views = TAKEN if on_table[i] else TAKEN | TABLE, 0.0, 0.0, 0
+        for view in range(points.shape[1]):
+            whole += gains[i, view]
+            if gains[i, view] <= 0 or not views.claims[view, points[i, view]] & rivals:
+                own += gains[i, view]
+                own_views += gains[i, view] > 0.5
+        if own >= max(least, 0.35 * whole) and own_views >= 3:
+            left[i] = own
+            for view in range(points.shape[1]):
+                if gains[i, view] > 0:
+                    claim(views, view, int(points[i, view]), piece_length(views.blur[view]) // 2, TAKEN)
+    return left
+
+
+@kernel
+def fold_view(views: Views, view: int, pieces: Pieces, points: Array, shares: Array) -> None:
+    """Add a view's matches to the sums for good."""
+    for i in range(len(points)):
+        if shares[i, view] > 0.5:
+            add_match(pieces.folded[i], views, view, points[i, view], row(pieces.means, i), shares[i, view])

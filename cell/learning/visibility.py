@@ -1,0 +1,77 @@
+"""From the views that showed a component, to its chance of showing from any direction."""
+
+import math
+
+import numpy as np
+from scipy.spatial import ConvexHull
+
+from cell.core.arrays import Array
+from cell.core.kernel import kernel
+from cell.geometry.vectors import dot, minus, perpendiculars, row, unit
+from cell.mixture.directions import DIRECTIONS
+
+AROUND, ALONG = 0.3, 0.8  # visibility changes quickly around an edge, and slowly along it
+PRIOR_WEIGHT = 0.03  # in views
+
+
+def detection_table(means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, resolution: float) -> Array:
+    """A `Components.detection` from (N, V) responsibilities. Where no view says otherwise, the convex hull decides."""
+    thinned = np.unique(np.round(means / (8 * resolution)), axis=0, return_index=True)[1] if len(means) > 1000 else ...
+    faces = ConvexHull(means[thinned], qhull_options="QJ").equations
+    exposure = _exposure(means, faces, np.ascontiguousarray(DIRECTIONS.T), 2 * resolution)
+    table = _smooth(means, tangents, eyes, shares, in_view, exposure, np.ascontiguousarray(DIRECTIONS.T))
+    return np.round(255 * table).astype(np.uint8)
+
+
+def scanned_directions(towards: Array) -> Array:
+    """How many of these unit vectors lie near each of DIRECTIONS."""
+    return np.exp((DIRECTIONS @ towards.T - 1) / 0.25**2).sum(axis=1)
+
+
+@kernel
+def _exposure(means: Array, faces: Array, directions: Array, tolerance: float) -> Array:
+    """1 where a ray from a component leaves the hull at once, falling to 0 as it has farther to go."""
+    exposure = np.zeros((len(means), directions.shape[1]), np.float32)
+    for i in range(len(means)):
+        for face in range(len(faces)):
+            x, y, z = row(faces, face)
+            depth = max(-dot((x, y, z), row(means, i)) - faces[face, 3] - tolerance, 0.0) + 0.05 * tolerance
+            for d in range(directions.shape[1] if depth < 10 * tolerance else 0):
+                rate = x * directions[0, d] + y * directions[1, d] + z * directions[2, d]
+                exposure[i, d] = max(exposure[i, d], min(0.5 * rate * tolerance / depth, 1.0))
+    return exposure
+
+
+@kernel
+def _smooth(
+    means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, exposure: Array, directions: Array
+) -> Array:
+    count = directions.shape[1]
+    table, local, sums = np.empty((len(means), count)), np.empty((3, count), np.float32), np.empty((2, count), np.float32)
+    for i in range(len(means)):
+        tangent = row(tangents, i)
+        a, b = perpendiculars(tangent)
+        for d in range(count):
+            direction = directions[0, d], directions[1, d], directions[2, d]
+            local[2, d] = dot(direction, tangent) / ALONG
+            width = AROUND * math.sqrt(1.001 - dot(direction, tangent) ** 2)
+            local[0, d], local[1, d] = dot(direction, a) / width, dot(direction, b) / width
+            sums[0, d], sums[1, d] = PRIOR_WEIGHT * (0.15 + 0.65 * exposure[i, d]), PRIOR_WEIGHT
+        for view in range(len(eyes)):
+            if in_view[i, view]:
+                towards = unit(minus(row(eyes, view), row(means, i)))
+                width = AROUND * math.sqrt(1.001 - dot(towards, tangent) ** 2)
+                x, y = np.float32(dot(towards, a) / width), np.float32(dot(towards, b) / width)
+                z, share, one = np.float32(dot(towards, tangent) / ALONG), np.float32(shares[i, view]), np.float32(1)
+                for d in range(count):
+                    u, v, w = local[0, d] - x, local[1, d] - y, local[2, d] - z
+                    near = one / (one + u * u + v * v + w * w)
+                    sums[0, d] += near * near * near * share
+                    sums[1, d] += near * near * near
+        # An edge on the hull that showed from many sides vanished from the others only because of the light.
+        seen = 0.0
+        for view in range(len(eyes)):
+            seen += shares[i, view] / len(eyes)
+        for d in range(count):
+            table[i, d] = max(min(1.1 * sums[0, d] / sums[1, d], 1.0), min(3 * seen, 0.7) * exposure[i, d])
+    return table
