@@ -123,10 +123,12 @@ class Calibration:
             )
         return validate(content, _Document, source).calibration()
 
+    def as_text(self) -> str:
+        return _HEADER + yaml.safe_dump(self.as_document(), sort_keys=False, default_flow_style=None, width=120)
+
     def save(self, path: Path) -> None:
-        text = yaml.safe_dump(self.as_document(), sort_keys=False, default_flow_style=None, width=120)
         with atomic_write(Path(path)) as file:
-            file.write((_HEADER + text).encode())
+            file.write(self.as_text().encode())
 
     @classmethod
     def load(cls, path: Path) -> Calibration:

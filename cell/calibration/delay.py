@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
-from scipy.spatial.transform import Rotation, Slerp
 
 from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.hand_eye import nearest_rotation
@@ -45,10 +43,10 @@ def measure_delay(
             f"Only {len(starts)} pictures fall well within the arm's readings, and the delay needs {MIN_PICTURES}. "
             "Stamp both by one clock, and record for longer.",
         )
-    seen, arm_when = (camera[starts].inv() * camera[ends]).as_rotvec(), Slerp(arm_at, arm)
+    seen = _turns(camera[starts], camera[ends])
 
     def gaps(delay: float) -> Array:
-        turned = (arm_when(times[starts] - delay).inv() * arm_when(times[ends] - delay)).as_rotvec()
+        turned = _turns(*(_rotations_at(times[some] - delay, arm_at, arm) for some in (starts, ends)))
         weights = np.ones((len(seen), 1))
         for _ in range(3):
             found = turned @ nearest_rotation(turned.T @ (weights * seen)) - seen
@@ -68,18 +66,31 @@ def measure_delay(
             f"No delay within {longest:g} s makes the camera turn as the hand does. "
             "Turn the hand to and fro while the board stays in view.",
         )
-    delay = float(minimize_scalar(misfit, bounds=trials[[best - 1, best + 1]], options={"xatol": 1e-5}).x)
+    delay = float(min(np.linspace(trials[best - 1], trials[best + 1], 81), key=misfit))
     # Spans overlap and errors drift, so only about one picture a second counts as independent.
     slopes = (gaps(delay + SEARCH_STEP) - gaps(delay - SEARCH_STEP)) / (2 * SEARCH_STEP)
     independent = min(np.ptp(times[starts]), len(starts))
     return Delay(delay, float(misfit(delay) / np.sqrt(3 * np.mean(np.sum(slopes**2, axis=1)) * independent)))
 
 
-def _stream(times: ArrayLike, poses: ArrayLike) -> tuple[Array, Rotation]:
+def _stream(times: ArrayLike, poses: ArrayLike) -> tuple[Array, Array]:
     times, poses = np.asarray(times, float), np.asarray(poses, float)
     if poses.shape != (times.size, 4, 4) or not (np.isfinite(times).all() and np.isfinite(poses).all()):
         raise InputError(f"{times.size} times need as many finite 4×4 poses, not an array of {poses.shape}.")
     times, first = np.unique(times, return_index=True)
     if len(times) < 2:
-        raise InputError("A stream needs poses at two times at least. Record while the arm moves.")
-    return times, Rotation.from_matrix(poses[first, :3, :3])
+        raise CalibrationError(
+            Cause.NO_DELAY, "A stream needs poses at two times at least. Record while the arm moves."
+        )
+    return times, poses[first, :3, :3]
+
+
+def _rotations_at(wanted: Array, times: Array, rotations: Array) -> Array:
+    """Between close readings, the blend of two matrices is as good as a rotation."""
+    return np.column_stack([np.interp(wanted, times, entry) for entry in rotations.reshape(-1, 9).T]).reshape(-1, 3, 3)
+
+
+def _turns(starts: Array, ends: Array) -> Array:
+    """Each turn's axis in the moving frame, times the sine of its angle."""
+    turns = starts.mT @ ends
+    return (turns - turns.mT)[:, (2, 0, 1), (1, 2, 0)] / 2

@@ -7,7 +7,7 @@ import numpy as np
 from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.estimate import MOUNT, SCALE, Views
 from cell.calibration.fit import Fit
-from cell.calibration.hand_eye import HandEye, angles_between, solve_with_turns, swings
+from cell.calibration.hand_eye import HandEye, angle_gaps, angles_between, solve_with_turns, swings
 from cell.core.arrays import Array
 
 MIN_VIEWS = 6
@@ -58,7 +58,7 @@ def check_poses(found: HandEye, views: Views, shown: Array, camera_from_board: A
     """Test the poses as they were read against other readings. `views` has every picture; `shown` have the board."""
     given = views.base_from_flange[shown]
     # Turns that hand and camera agree on are real. If those are too few, every reading fits, and none means anything.
-    if np.median(np.abs(angles_between(given) - angles_between(camera_from_board))) < MIN_SWING:
+    if np.median(angle_gaps(given, camera_from_board, 1)) < MIN_SWING:
         check_motion(given)
     if found.misfit > BEYOND_DOUBT:
         _try_other_readings(found, views, shown, camera_from_board)
@@ -94,7 +94,10 @@ def _try_other_readings(found: HandEye, views: Views, shown: Array, camera_from_
     for reading in other_readings(views.base_from_flange, views.names):
         poses = reading.base_from_flange[shown]
         paired = np.isfinite(poses[:, 0, 0])
-        other, _ = solve_with_turns(poses[paired], camera_from_board[paired], views.board.symmetries)
+        problem = poses[paired], camera_from_board[paired], views.board.symmetries
+        if np.median(angle_gaps(*problem).min(axis=1)) > min(found.misfit, MAX_MISFIT):
+            continue  # no mount could halve the misfit
+        other, _ = solve_with_turns(*problem)
         # Of readings that fit alike, the first is the likelier.
         if other.misfit < min(0.5 * found.misfit, 0.8 * best.misfit, MAX_MISFIT / 2):
             best, best_reading = other, reading
@@ -141,7 +144,7 @@ def check_certainty(fit: Fit, distance: float, held_out_error: float) -> None:
         )
     mount = np.sqrt(np.linalg.eigvalsh(fit.covariance[MOUNT, MOUNT][:3, :3])[-1])
     focal = np.sqrt(fit.covariance[0, 0]) / fit.estimate.lens.fx
-    if max(mount / distance, focal) > MAX_DOUBT:
+    if focal > MAX_DOUBT or (mount > MAX_DOUBT * distance and not fit.views.mount_guess):
         raise CalibrationError(
             Cause.ALIKE_VIEWS,
             f"The views are too few or too alike for this arm: they leave the camera's position open by "

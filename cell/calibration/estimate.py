@@ -32,6 +32,8 @@ class Views:
     """(V, n) as reported, if there is a chain."""
     approaches: Array = field(default_factory=lambda: np.empty((0, 0)))
     """(V, n): +1 where the joint last moved up, -1 down, 0 unknown."""
+    mount_guess: Pose | None = None
+    """A rough `flange_from_camera`, only for an arm that cannot turn enough to reveal all of it."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -139,13 +141,17 @@ def arm_residuals(estimate: Estimate, views: Views) -> tuple[Array, Array, Array
     flanges = cameras @ estimate.flange_from_camera.inverse().matrix
     errors = np.array([step_between(*pair) for pair in zip(estimate.flanges(views), flanges, strict=True)])
 
+    # All slopes are taken at the one pose. Otherwise a turn of the first joint and of the board with it, which no
+    # picture can reveal, would seem to be slightly visible.
+    flanges = estimate.unmapped_flanges(views)
+    cameras = flanges @ estimate.flange_from_camera.matrix
     board, camera, flange = estimate.base_from_board.translation, cameras[:, :3, 3], flanges[:, :3, 3]
     shared = np.zeros((len(views), 6, estimate.size))
     shared[..., MOUNT] = -lever(flange - camera) @ np.kron(np.eye(2), flanges[:, :3, :3])
     shared[..., BOARD] = lever(flange - board)
     shared[:, :3, SCALE] = (camera - board) / estimate.scale
     if estimate.pose_map:
-        shared[..., MAP] = -np.kron(np.eye(6), estimate.pose_map.features(estimate.unmapped_flanges(views))[:, None])
+        shared[..., MAP] = -np.kron(np.eye(6), estimate.pose_map.features(flanges)[:, None])
     if views.chain:
         jacobians = views.chain.jacobian(estimate.joints(views))
         shared[..., JOINTS] = np.concatenate([-jacobians, jacobians * views.approaches[:, None] / 2], axis=-1)

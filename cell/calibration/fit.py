@@ -24,7 +24,7 @@ from cell.core.arrays import Array
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 
-ITERATIONS = 40
+ITERATIONS, REFRESH = 41, 8
 TAILS = 6.0  # Student's degrees of freedom
 FINEST_CORNER = 0.01  # pixels
 FINEST_ARM = 2e-6  # metres or radians
@@ -53,6 +53,7 @@ class Fit:
 
 def fit_lens(views: Views, width: int, height: int) -> Fit:
     """The lens and the board's poses from the pictures alone. A fisheye model is taken if it fits clearly better."""
+    views = replace(views, chain=None, mount_guess=None)
     points = [views.board.corners[seen].astype(np.float32) for seen in views.seen]
     pixels = [found[seen].astype(np.float32) for found, seen in zip(views.pixels, views.seen, strict=True)]
     focal = float(cv2.initCameraMatrix2D(points, pixels, (width, height))[0, 0])
@@ -89,7 +90,10 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
     variances, trust, prior = np.full(len(sources), 3e-3**2), np.ones(count), Prior(estimate, views, scale_spread)
     errors, slopes, weights = np.zeros((count, 6)), np.zeros((count, 6, size + 6)), np.zeros((count, 6, 6))
     for iteration in range(ITERATIONS):
-        corner_errors, information, pull = _corner_equations(estimate, views, size)
+        # Once the lens is near, the corners' equations are all but linear, and only the noise is slow to settle.
+        if is_fresh := not with_arm or iteration % REFRESH == 0:
+            corner_errors, corner_information, corner_pull = corner_equations(estimate, views)
+        information, pull = corner_information.copy(), corner_pull.copy()
         if with_arm:
             errors, *by_each = arm_residuals(estimate, views)
             slopes, spread = np.concatenate(by_each, axis=-1), np.tensordot(variances, sources, 1)
@@ -112,6 +116,7 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
             )
         caution = max(1.0, np.abs(step[:2]).max() / (0.2 * estimate.lens.focal), np.abs(own_steps[:, 3:]).max() / 0.2)
         estimate = estimate.stepped(step / caution, own_steps / caution)
+        corner_pull -= np.matvec(corner_information, np.hstack([np.tile(step, (count, 1)), own_steps]) / caution)
 
         shared_slopes = slopes[..., :size] + slopes[..., size:] @ follows
         errors = errors + slopes[..., :size] @ step + np.matvec(slopes[..., size:], own_steps)
@@ -122,7 +127,7 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
             scatter = errors[:, :, None] * errors[:, None] + doubt
             trust = (TAILS + 6) / (TAILS + np.einsum("vij,vij->v", np.linalg.inv(spread), scatter))
             prior.revise(estimate, covariance)
-        if iteration >= (12 if with_arm else 2) and step @ total_pull < 1e-3:
+        if iteration and is_fresh and step @ total_pull < 0.02:
             break
 
     covariances = np.linalg.inv(total_information - each_information)
@@ -135,9 +140,9 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
     return Fit(views, estimate, covariance, corner_errors, errors, strangeness, without)
 
 
-def _corner_equations(estimate: Estimate, views: Views, size: int) -> tuple[Array, Array, Array]:
+def corner_equations(estimate: Estimate, views: Views) -> tuple[Array, Array, Array]:
     """The pixel errors, and each view's normal equations for the shared parameters and then its own pose."""
-    errors, slopes = corner_residuals(estimate, views)
+    (errors, slopes), size = corner_residuals(estimate, views), estimate.size
     squares = np.sum(errors**2, axis=-1)
     # A view that is blurred counts for less, but a sharp one for no more than the rest: its errors are not all noise.
     medians = np.ma.median(np.ma.masked_invalid(squares), axis=1).filled(np.inf)

@@ -60,8 +60,8 @@ def solve_with_turns(base_from_flange: Array, camera_from_board: Array, symmetri
         return solve_hand_eye(base_from_flange, camera_from_board), np.zeros(len(camera_from_board), int)
     each = np.arange(len(camera_from_board))
     turned = camera_from_board[:, None] @ turns(symmetries)
-    # Between two views, hand and camera turn by the same angle. Each view in turn judges the others by that.
-    gaps = np.abs(angles_between(turned, camera_from_board) - angles_between(base_from_flange)[:, None])
+    # The view that agrees best with the others judges them all.
+    gaps = angle_gaps(base_from_flange, camera_from_board, symmetries)
     chosen = gaps[..., np.argmin(gaps.min(axis=1).sum(axis=0))].argmin(axis=1)
     for _ in range(2):
         found = solve_hand_eye(base_from_flange, turned[each, chosen])
@@ -71,6 +71,21 @@ def solve_with_turns(base_from_flange: Array, camera_from_board: Array, symmetri
             break
     chosen = (chosen - np.bincount(chosen).argmax()) % symmetries
     return solve_hand_eye(base_from_flange, turned[each, chosen]), chosen
+
+
+def start_from_guess(
+    base_from_flange: Array, camera_from_board: Array, symmetries: int, mount: Pose
+) -> tuple[HandEye, Array]:
+    """What `solve_with_turns` gives, where the motion is too poor to solve for the mount."""
+    boards = (base_from_flange @ mount.matrix @ camera_from_board)[:, None] @ turns(symmetries)
+    gaps = angles(boards[0, 0, :3, :3].T @ boards[..., :3, :3])
+    return HandEye(mount, Pose(boards[0, 0]), 1.0, np.zeros(len(boards))), gaps.argmin(axis=1)
+
+
+def angle_gaps(base_from_flange: Array, camera_from_board: Array, symmetries: int) -> Array:
+    """Between two views, hand and camera turn by the same angle. These are the (V, symmetries, V) differences."""
+    turned = camera_from_board[:, None] @ turns(symmetries)
+    return np.abs(angles_between(turned, camera_from_board) - angles_between(base_from_flange)[:, None])
 
 
 def turns(symmetries: int) -> Array:

@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from cell.calibration.estimate import JOINTS, LENS, MAP, SCALE, Estimate, Views, lens_numbers
+from cell.calibration.estimate import JOINTS, LENS, MAP, MOUNT, SCALE, Estimate, Views, lens_numbers
 from cell.core.arrays import Array
 
 USUAL_OFFSET, USUAL_SLIDE_OFFSET = np.radians(3.0), 0.003
+GUESSED_MOUNT = np.repeat([0.005, 0.1], 3)
 USUAL_MAPPED_ERROR = 0.003  # metres or radians
 
 
@@ -22,6 +23,9 @@ class Prior:
         self._spread, places = np.full(start.size, 10.0), np.arange(start.size)
         self._spread[LENS] = lens.focal / 5, lens.focal / 5, lens.width / 10, lens.height / 10, *distortion
         self._spread[SCALE], self._scale = scale_spread * start.scale, start.scale
+        self._mount = views.mount_guess
+        if self._mount:
+            self._spread[MOUNT] = GUESSED_MOUNT
         self._families: list[Array] = []
         if start.pose_map:
             features, is_position = start.pose_map.features(views.base_from_flange), np.arange(12) % 4 == 3
@@ -44,6 +48,7 @@ class Prior:
         lens, excess = estimate.lens, np.zeros(estimate.size)
         excess[LENS] = lens_numbers(lens) - [lens.focal, lens.focal, lens.width / 2, lens.height / 2, 0, 0, 0, 0, 0]
         excess[SCALE], excess[JOINTS] = estimate.scale - self._scale, estimate.joint_errors.ravel()
+        excess[MOUNT] = self._mount.step_to(estimate.flange_from_camera) if self._mount else 0
         excess[MAP] = estimate.pose_map.gains.ravel() if estimate.pose_map else 0
         return excess
 

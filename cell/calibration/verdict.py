@@ -53,6 +53,14 @@ def hold_out(fit: Fit) -> HeldOut:
     return HeldOut(np.array(errors), np.array(pixel_errors), float(distance))
 
 
+def blind_to_backlash(fit: Fit) -> Fit:
+    """The fit as a user has it who does not follow which way each joint last moved."""
+    if not (views := fit.views).chain:
+        return fit
+    lag = np.matvec(views.chain.jacobian(views.joints), views.approaches * fit.estimate.joint_errors[1] / 2)
+    return replace(fit, views=replace(views, approaches=0 * views.approaches), arm_errors=fit.arm_errors - lag)
+
+
 def arm_error(fit: Fit) -> ArmError:
     """The error of the camera's pose in a view left out."""
     to_camera = lever(fit.views.base_from_flange[:, :3, :3] @ fit.estimate.flange_from_camera.translation)

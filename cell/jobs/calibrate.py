@@ -1,14 +1,18 @@
 """Calibrating from a run, or on a live cell. Either job ends with a `Calibrated`, unless it is stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from threading import Event
+from typing import Any, TypeAlias
 
-from cell.calibration.board import Board
-from cell.calibration.solve import Calibrated, Calibrator
+from cell.calibration.board import DEFAULT_BOARD, Board
+from cell.calibration.calibrator import Calibrator
+from cell.calibration.solve import Calibrated
 from cell.core.arrays import Array
+from cell.geometry.chain import Chain, Joint
 from cell.geometry.frame import Frame
-from cell.runs.source import Run
+from cell.geometry.pose import Pose
+from cell.runs.source import Job, Run
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,54 @@ class Viewed:
     planned: int
 
 
+Progress: TypeAlias = Stage | Viewed | Calibrated
+
+
 def calibrate_run(
-    run: Run, board: Board, *, thickness: float = 0.0, stop: Event | None = None
-) -> Iterator[Stage | Viewed | Calibrated]:
-    """`run` has the flange's poses: open it with `flange_poses=True`."""
-    calibrator = Calibrator(board, thickness=thickness)
-    for number, frame in enumerate(run, start=1):
+    run: Run, board: Board | None = None, *, thickness: float | None = None, stop: Event | None = None
+) -> Iterator[Progress]:
+    """`run` has the flange's poses: open it with `flange_poses=True`.
+
+    The recording of a live calibration knows its board, thickness and arm, and gives the same result again.
+    """
+    options = run.job.options if run.job and run.job.name == "calibrate" else {}
+    calibrator, roles = _calibrator(options, board, thickness), {}
+    if options:
+        from cell.runs.recording import Recording  # folders do without mcap
+
+        roles = {result.frame: result.values for result in Recording(run.path).results()}
+    for index, frame in enumerate(run):
         if stop and stop.is_set():
             return
-        yield Viewed(frame, calibrator.add(frame), number, len(run))
+        match roles.get(index, {"purpose": "view", "approach": None}):
+            case {"purpose": "view", "approach": approach}:
+                yield Viewed(frame, calibrator.add(frame, approach), index + 1, len(run))
+            case {"purpose": "sweep"}:
+                calibrator.add_moving(frame)
     yield Stage("Fitting")
     yield calibrator.finish()
+
+
+def describe_job(calibrator: Calibrator) -> Job:
+    """All that a recording must hold for `calibrate_run` to fit as this calibrator does."""
+    assert calibrator.chain
+    return Job(
+        "calibrate",
+        {
+            "board": str(calibrator.board),
+            "thickness": calibrator.thickness,
+            "joints": [vars(joint) for joint in calibrator.chain.joints],
+            "link_from_flange": calibrator.chain.link_from_flange,
+            "mount_guess": calibrator.mount_guess,
+        },
+    )
+
+
+def _calibrator(options: Mapping[str, Any], board: Board | None, thickness: float | None) -> Calibrator:
+    board = board or Board.parse(options.get("board", DEFAULT_BOARD))
+    thickness = options.get("thickness", 0.0) if thickness is None else thickness
+    if "joints" not in options:
+        return Calibrator(board, thickness=thickness)
+    joints = [Joint(**j | {"parent_from_joint": Pose.from_matrix(j["parent_from_joint"])}) for j in options["joints"]]
+    chain = Chain(joints, Pose.from_matrix(options["link_from_flange"]))
+    return Calibrator(board, chain, thickness, Pose.from_matrix(options["mount_guess"]))

@@ -15,9 +15,10 @@ import cv2
 import numpy as np
 
 from cell.calibration.board import Board
+from cell.calibration.calibrator import calibrate
 from cell.calibration.estimate import Estimate
 from cell.calibration.hand_eye import nearest_rotation
-from cell.calibration.solve import calibrate, solve
+from cell.calibration.solve import solve
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.runs.run import open_run

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cell.calibration.board import Board
+from cell.calibration.calibrator import calibrate
 from cell.calibration.corners import find_corners
 from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.printing import black_cells, board_pdf
-from cell.calibration.solve import calibrate
 from cell.core.errors import InputError
 from tests.calibration.synthetic import BASE_FROM_BOARD, BOARD, LENS, cameras, frames, sheet
 

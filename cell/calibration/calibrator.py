@@ -1,0 +1,150 @@
+"""Calibrating from frames."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.calibration.board import Board
+from cell.calibration.calibration import Calibration
+from cell.calibration.corners import board_in, find_corners
+from cell.calibration.delay import Delay, measure_delay
+from cell.calibration.diagnosis import MIN_SWING
+from cell.calibration.errors import CalibrationError, Cause
+from cell.calibration.estimate import Views
+from cell.calibration.fit import board_pose
+from cell.calibration.hand_eye import angles, swings, turns
+from cell.calibration.solve import Calibrated, solve
+from cell.core.arrays import Array, Image
+from cell.core.errors import InputError
+from cell.geometry.chain import Chain
+from cell.geometry.frame import Frame
+from cell.geometry.pose import Pose
+
+MAX_VIEWS = 500
+
+
+class Calibrator:
+    """Takes frames with the flange's pose one by one, and keeps only the corners.
+
+    With the arm's `chain`, frames need their joints as reported instead, and the joint offsets are fitted too.
+    `thickness` is how far the board's face is above the table. `mount_guess`, a rough `flange_from_camera`, fills in
+    what a chain that cannot turn about two axes, such as a gantry, leaves open.
+    """
+
+    def __init__(
+        self, board: Board, chain: Chain | None = None, thickness: float = 0.0, mount_guess: Pose | None = None
+    ) -> None:
+        self.board, self.chain, self.thickness, self.mount_guess = board, chain, thickness, mount_guess
+        self._moving: list[Frame] = []
+        self._frames: list[tuple[str, Array, Array, ArrayLike, ArrayLike]] = []
+        self._without_board: list[Image] = []
+        self._size = (0, 0)
+
+    def add(self, frame: Frame, approach: ArrayLike | None = None) -> Array | None:
+        """Returns the corners' pixels, or None if the picture does not show the board.
+
+        `approach`, +1 for each joint that last moved up and -1 for down, lets the fit find the backlash.
+        """
+        name, size = frame.name or f"view {len(self._frames) + 1}", (frame.image.shape[1], frame.image.shape[0])
+        pose = frame.base_from_flange
+        if self.chain:
+            pose = None if frame.joints is None else self.chain.forward(frame.joints)
+        if pose is None:
+            raise InputError(f"{name} has no pose of the flange. Calibrating needs one for each picture, in poses.csv.")
+        if self._frames and size != self._size:
+            raise InputError(f"{name} is {size[0]}×{size[1]}, unlike the pictures before it. Take all at one size.")
+        if len(self._frames) == MAX_VIEWS:
+            raise InputError(f"The run has over {MAX_VIEWS} pictures, the limit. Keep 20 to 50 that differ well.")
+        self._size, pixels = size, find_corners(frame.image, self.board)
+        if pixels is None and len(self._without_board) < 5:
+            self._without_board.append(frame.image)
+        found = np.full((len(self.board.corners), 2), np.nan) if pixels is None else pixels
+        joints = np.asarray(frame.joints if self.chain else ())
+        self._frames.append((name, found, pose.matrix, joints, 0 * joints if approach is None else approach))
+        return pixels
+
+    def add_moving(self, frame: Frame) -> None:
+        """A frame taken in motion, with the joints at its own time stamp. Such frames give the camera's delay."""
+        self._moving.append(frame)
+
+    def views(self) -> Views:
+        """Those so far that show the board."""
+        views = self._all_views()
+        return views[views.seen.any(axis=1)]
+
+    def check_board(self) -> None:
+        """Raise if the pictures show another board than the stated one, or none."""
+        count = sum(np.isfinite(pixels).any() for _, pixels, *_ in self._frames)
+        if 2 * count <= len(self._frames) and (other := board_in(self._without_board, self.board)):
+            if other.legacy:
+                hint = "It has the layout of OpenCV before 4.6. "
+            elif (other.across, other.down) == (self.board.down, self.board.across) and other.across != other.down:
+                hint = "Its rows and columns are swapped. "
+            else:
+                hint = "A chess board counts inner corners, and a charuco board squares. "
+            raise CalibrationError(
+                Cause.OTHER_BOARD, f"The pictures show another board than {self.board}. {hint}Use --board {other}."
+            )
+        if not count:
+            raise CalibrationError(
+                Cause.NO_BOARD,
+                f"None of the {len(self._frames)} pictures shows the board {self.board}. Check --board against the "
+                "print, and that the board is lit, in focus and, if it has no markers, wholly in view.",
+            )
+
+    def finish(self) -> Calibrated:
+        self.check_board()
+        result = solve(self._all_views(), *self._size, thickness=self.thickness)
+        return replace(result, calibration=self._timed(result.calibration)) if self.chain else result
+
+    def _all_views(self) -> Views:
+        if not self._frames:
+            raise CalibrationError(Cause.FEW_VIEWS, "No usable picture was taken. Run `cell check`.")
+        names, pixels, poses, joints, approaches = map(np.array, zip(*self._frames, strict=True))
+        guess = None if not self.chain or _turns_freely(self.chain) else self.mount_guess
+        return Views(self.board, names, pixels, poses, self.chain, joints, approaches, guess)
+
+    def _timed(self, calibration: Calibration) -> Calibration:
+        verdict = calibration.verdict
+        assert verdict
+        try:
+            delay = self._delay(calibration)
+        except CalibrationError as error:
+            note = f"The camera's delay is not known, so poses taken in motion may lag. {error}"
+            return replace(calibration, verdict=replace(verdict, notes=(*verdict.notes, note)))
+        verdict = replace(verdict, uncertainty={**verdict.uncertainty, "camera_delay": delay.uncertainty})
+        return replace(calibration, camera_delay=delay.seconds, verdict=verdict)
+
+    def _delay(self, calibration: Calibration) -> Delay:
+        assert self.chain
+        if not self._moving:
+            raise CalibrationError(Cause.NO_DELAY, "Measuring it takes a joint that the cell can turn.")
+        flanges, times, cameras = [], [], []
+        joints = np.array([frame.joints for frame in self._moving])
+        approach, alike = np.zeros(len(self.chain)), turns(self.board.symmetries)
+        for frame, reported, travel in zip(
+            self._moving, joints, np.diff(joints, axis=0, prepend=joints[:1]), strict=True
+        ):
+            approach = calibration.approach_after(approach, travel)  # backlash would pass for a delay
+            flanges.append(self.chain.forward(calibration.corrected_joints(reported, approach)))
+            if (pixels := find_corners(frame.image, self.board)) is not None:
+                options = alike @ board_pose(calibration.lens, self.board.corners, pixels).inverse().matrix
+                last = cameras[-1] if cameras else options[0]
+                cameras.append(options[angles(last[:3, :3].T @ options[:, :3, :3]).argmin()])
+                times.append(frame.time)
+        return measure_delay([frame.time for frame in self._moving], flanges, times, np.reshape(cameras, (-1, 4, 4)))
+
+
+def calibrate(frames: Iterable[Frame], board: Board, chain: Chain | None = None, thickness: float = 0.0) -> Calibrated:
+    """Raises a `CalibrationError` with its cause where the result could not be trusted."""
+    calibrator = Calibrator(board, chain, thickness)
+    for frame in frames:
+        calibrator.add(frame)
+    return calibrator.finish()
+
+
+def _turns_freely(chain: Chain) -> bool:
+    postures = np.random.default_rng(0).uniform(chain.lower, chain.upper, (50, len(chain)))
+    return bool(swings(chain.frames(postures)[:, -1])[-1] > MIN_SWING)

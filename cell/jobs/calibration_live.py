@@ -1,0 +1,162 @@
+"""Calibrating on a live cell: find the board, take views in two rounds, then time the camera."""
+
+import logging
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+
+from cell.calibration.board import Board
+from cell.calibration.calibrator import Calibrator
+from cell.calibration.errors import CalibrationError, Cause
+from cell.calibration.estimate import Estimate, Views
+from cell.calibration.fit import board_pose
+from cell.core.arrays import Array
+from cell.core.errors import InputError
+from cell.geometry.frame import Frame
+from cell.jobs.calibrate import Progress, Stage, Viewed, describe_job
+from cell.jobs.calibration_views import plan_sweep, plan_visits
+from cell.runs.recorder import Recorder
+from cell.station.capture import BadPictureError
+from cell.station.guard import UnsafeMoveError
+from cell.station.planner import View
+from cell.station.station import Station
+
+VIEWS, FEWEST_VIEWS, MOST_VIEWS = 30, 12, 200
+SEARCH_VIEWS, FIRST_ROUND = 12, 9
+SWEEP_INTERVAL = 0.05  # seconds between the pictures that are kept
+
+log = logging.getLogger("cell")
+
+
+def calibrate_live(
+    station: Station,
+    board: Board,
+    recording: Path,
+    *,
+    views: int = VIEWS,
+    thickness: float = 0.0,
+    stop: Event | None = None,
+) -> Iterator[Progress]:
+    """The board lies in the work area. The cell is open with `calibrated=False`, and so keeps its wide margins.
+
+    `stop` is heeded between moves and during the sweep; `station.stop()` halts the arm at once.
+    """
+    if not FEWEST_VIEWS <= views <= MOST_VIEWS:
+        raise InputError(f"A calibration takes {FEWEST_VIEWS} to {MOST_VIEWS} views, not {views}.")
+    if station.calibration:
+        raise InputError(
+            "The cell was opened with its old calibration. Open it with `calibrated=False` to make a new one."
+        )
+    calibrator = Calibrator(board, station.arm.body.chain, thickness, station.layout.flange_from_camera)
+    if not station.motion.manual:
+        station.motion.home()
+        # Later views depend on what is seen. They keep near these, under the same checks.
+        search = station.planner.around(count=SEARCH_VIEWS, start=station.motion.joints())
+        purpose = f"look for the board, then take {views} views of it from near these postures, at any wrist roll"
+        station.motion.agree(purpose, [view.joints for view in search])
+    with Recorder(recording, describe_job(calibrator), **station.about()) as recorder:
+        session = _Session(station, calibrator, recorder, views)
+        station.taps.append(session.hear)
+        try:
+            with closing(session.by_hand() if station.motion.manual else session.driven(search)) as steps:
+                for event in steps:
+                    if stop and stop.is_set():
+                        return
+                    if event:
+                        yield event
+        finally:
+            station.taps.remove(session.hear)
+        yield Stage("Fitting")
+        result = calibrator.finish()
+        recorder.attach("calibration.yaml", result.calibration.as_text().encode())
+    yield result
+
+
+@dataclass
+class _Session:
+    """Its methods yield whenever the job may stop: an event, or None."""
+
+    station: Station
+    calibrator: Calibrator
+    recorder: Recorder
+    planned: int
+
+    def hear(self, time: float, way: str, data: bytes) -> None:
+        self.recorder.add_serial(data, sent=way == "sent", time=time)
+
+    def by_hand(self) -> Generator[Progress | None, None, None]:
+        yield Stage("Guide the camera around the board, tilted and rolled, and let it rest for each view")
+        for frame in self.station.rests(self.planned):
+            yield self._take(frame)
+
+    def driven(self, search: list[View]) -> Generator[Progress | None, None, None]:
+        yield Stage("Looking for the board")
+        scout = Calibrator(self.calibrator.board, self.calibrator.chain, mount_guess=self.calibrator.mount_guess)
+        for frame in self.station.visit(search):
+            self._record(frame, "search")
+            yield Viewed(frame, corners := scout.add(frame), 0, self.planned)
+            if corners is not None:
+                break
+        else:
+            scout.check_board()
+        estimate = self._first_estimate(scout.views())
+        # The first round rests on the rough guess. The second knows the mount, and makes up for views that missed.
+        yield from self._round(estimate, scout.views(), FIRST_ROUND)
+        with suppress(CalibrationError):
+            estimate = self.calibrator.finish().fit.estimate
+        taken = self.calibrator.views()
+        yield from self._round(estimate, taken, self.planned - len(taken))
+        yield from self._sweep()
+
+    def _first_estimate(self, found: Views) -> Estimate:
+        layout = self.station.layout
+        camera_from_board = board_pose(layout.lens, found.board.corners, found.pixels[0])
+        base_from_board = layout.base_from_camera(found.joints[0]) @ camera_from_board
+        no_poses, no_errors = np.empty((0, 4, 4)), np.zeros((2, len(layout.chain)))
+        return Estimate(layout.lens, no_poses, layout.flange_from_camera, base_from_board, joint_errors=no_errors)
+
+    def _round(self, estimate: Estimate, taken: Views, count: int) -> Iterator[Progress]:
+        yield Stage("Planning views")
+        station = self.station
+        if not (visits := plan_visits(station.planner, estimate, taken, count, station.motion.joints())) and count:
+            raise CalibrationError(
+                Cause.FEW_VIEWS,
+                "No safe posture shows the board well. Lay it in the middle of the work area, and choose one that about "
+                "fills the picture from the scanning distance.",
+            )
+        for visit in visits:
+            try:
+                station.motion.move(visit.lead_in)
+                frame = station.look(visit.view)
+            except (BadPictureError, UnsafeMoveError) as error:
+                log.warning("A view is left out. %s", error)
+            else:
+                yield self._take(frame, visit.approach)
+
+    def _sweep(self) -> Iterator[Progress | None]:
+        if not (legs := plan_sweep(self.station.planner, self.calibrator.views())):
+            return
+        yield Stage("Timing the camera")
+        self.station.motion.move(legs[0].joints)
+        kept_at = -np.inf
+        with closing(self.station.sweep(legs[1:])) as frames:
+            for frame in frames:
+                if frame.time - kept_at >= SWEEP_INTERVAL:
+                    kept_at = frame.time
+                    self._record(frame, "sweep")
+                    self.calibrator.add_moving(frame)
+                yield None
+
+    def _take(self, frame: Frame, approach: Array | None = None) -> Viewed:
+        frame = replace(frame, name=f"view {self.recorder.frames}")
+        self._record(frame, "view", approach=approach)
+        corners = self.calibrator.add(frame, approach)
+        return Viewed(frame, corners, len(self.calibrator.views()), self.planned)
+
+    def _record(self, frame: Frame, purpose: str, **more: object) -> None:
+        self.recorder.add(frame)
+        self.recorder.add_result({"purpose": purpose, **more})
