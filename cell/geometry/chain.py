@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,7 @@ from cell.core.arrays import Array
 from cell.geometry.pose import Pose
 
 SAMPLES = 2048  # postures from which inverse kinematics picks its starts
-STARTS = 6
+STARTS = 10
 ITERATIONS = 60
 LONGEST_STEP = 0.6
 
@@ -25,7 +25,7 @@ _Task = Callable[[Array, Array, Array], tuple[Array, Array]]
 
 @dataclass(frozen=True)
 class Joint:
-    """A joint that turns about, or slides along, the unit vector `axis` of its own frame."""
+    """A joint that turns about, or slides along, the unit vector `axis` through the point `pivot` of its frame."""
 
     name: str
     parent_from_joint: Pose
@@ -33,6 +33,7 @@ class Joint:
     upper: float
     axis: tuple[float, float, float] = (0.0, 0.0, 1.0)
     slides: bool = False
+    pivot: tuple[float, float, float] = (0.0, 0.0, 0.0)
 
 
 def pose_from_rpy(rpy: ArrayLike, translation: ArrayLike) -> Pose:
@@ -52,10 +53,11 @@ class Chain:
         self.upper = np.array([joint.upper for joint in joints], float)
         self.slides = np.array([joint.slides for joint in joints], bool)
         self._axes = np.array([joint.axis for joint in joints], float)
+        self._pivots = np.array([(*joint.pivot, 1) for joint in joints], float)
         # A joint's motion is origin · (I + a·G + b·G²): a = sin q, b = 1 - cos q for a turn; a = q for a slide.
         generators = np.zeros((len(joints), 4, 4))
         generators[~self.slides, :3, :3] = np.cross(np.eye(3), self._axes[~self.slides, None])
-        generators[self.slides, :3, 3] = self._axes[self.slides]
+        generators[:, :3, 3] = np.where(self.slides[:, None], self._axes, np.cross(self._pivots[:, :3], self._axes))
         origins = np.array([joint.parent_from_joint.matrix for joint in joints])
         self._terms = np.stack([origins, origins @ generators, origins @ generators @ generators], 1).reshape(-1, 3, 16)
 
@@ -79,7 +81,7 @@ class Chain:
     def limited(self, lower: ArrayLike, upper: ArrayLike) -> Chain:
         """The same chain, with its limits narrowed to these."""
         bounds = zip(self.joints, np.maximum(self.lower, lower), np.minimum(self.upper, upper), strict=True)
-        joints = [Joint(j.name, j.parent_from_joint, low, high, j.axis, j.slides) for j, low, high in bounds]
+        joints = [replace(joint, lower=low, upper=high) for joint, low, high in bounds]
         return Chain(joints, self.link_from_flange)
 
     def within_limits(self, joints: ArrayLike) -> Array:
@@ -167,7 +169,8 @@ class Chain:
         frames = self.frames(joints)
         tip, links = frames[..., -1, :, :] @ flange_from_tip.matrix, frames[..., 1:-1, :3, :]
         axes, slides = np.einsum("...nij,nj->...ni", links[..., :3], self._axes), self.slides[:, None]
-        shifts = np.where(slides, axes, np.cross(axes, tip[..., None, :3, 3] - links[..., 3]))
+        levers = tip[..., None, :3, 3] - np.einsum("...nij,nj->...ni", links, self._pivots)
+        shifts = np.where(slides, axes, np.cross(axes, levers))
         return tip, np.concatenate([shifts, axes * ~slides], -1).swapaxes(-1, -2)
 
     @cached_property
@@ -180,7 +183,7 @@ class Chain:
         postures, flanges = self._samples
         columns = goals.shape[2]
         tips = (flanges @ flange_from_tip.matrix)[:, :3, -columns:]
-        weights = [0.5 * tips[..., -1].std(0).max() + 1e-3] * (columns - 1) + [1]
+        weights = [tips[..., -1].std(0).max() + 1e-3] * (columns - 1) + [1]
         known, asked = ((poses * weights).reshape(-1, 3 * columns) for poses in (tips, goals))
         return postures[np.argpartition((known**2).sum(1) - 2 * asked @ known.T, STARTS, axis=1)[:, :STARTS]]
 

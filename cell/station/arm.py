@@ -56,17 +56,12 @@ class Body:
     rest: Array
     """(n,) the posture in which torque may be released."""
     room_frame: int = 0
-    """Which of `chain.frames` stands still in the room: the number of axes that carry the part."""
+    """Which of `chain.frames` is the room's: the number of axes that carry the part."""
 
     @property
     def units(self) -> Array:
         """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
         return np.where(self.chain.slides, 1e-3, np.pi / 180)
-
-    def base_from_room(self, joints: ArrayLike) -> Array:
-        """(..., 4, 4): the identity, unless axes carry the part."""
-        at_zero = self.chain.frames(np.zeros(len(self.chain)))[self.room_frame]
-        return self.chain.frames(joints)[..., self.room_frame, :, :] @ np.linalg.inv(at_zero)
 
     def quote(self, joint: SupportsIndex, value: float) -> str:
         return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"

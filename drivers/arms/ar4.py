@@ -16,6 +16,7 @@ from cell.core.errors import DeviceError
 from cell.geometry.chain import Chain
 from cell.station.arm import ArmSettings, Body, NotHomedError
 from drivers.arms.base import SerialArm
+from drivers.arms.checks import heard_twice
 from drivers.arms.link import SilenceError, take_line
 
 STEPS_PER_DEGREE = np.array([88.888, 111.111, 111.111, 99.555, 43.720, 44.444])
@@ -107,7 +108,7 @@ class Ar4(SerialArm):
         self._streaming = self._homing = False
         self.link.send(b"\n" + request("stop"))  # a killed program may have left half a line, or a move
         try:
-            hello = self._heard_twice(lambda: self._ask(request("hello"), "hello").fields)
+            hello = heard_twice(lambda: self._ask(request("hello"), "hello").fields)
         except SilenceError:
             self._name_other_firmware()
             raise
@@ -115,7 +116,7 @@ class Ar4(SerialArm):
             raise DeviceError(f"This AR4 runs firmware {hello['FirmwareVersion']!r}. Flash version 8.1.")
         if hello.get("Configured") is False:
             raise DeviceError("The AR4's board is not configured. Set its robot model in Annin's HMI first.")
-        *self._tracks, mark = self._heard_twice(lambda: self._position().fields["pose"][6:])
+        *self._tracks, mark = heard_twice(lambda: self._position().fields["pose"][6:])
         if mark not in {0, HOMED_MARK}:
             raise DeviceError("This AR4 uses the extra axis J9, where the driver notes its homing. Zero J9 in the HMI.")
         self.homed = mark == HOMED_MARK
@@ -132,7 +133,7 @@ class Ar4(SerialArm):
         message = self._await({"tele", "robot_pos"}, REPLY_TIME) if self._streaming else None
         message = message or self._ask(request("get_position"), "robot_pos", "tele")
         if self.homed and message.kind == "robot_pos" and message.fields["pose"][8] != HOMED_MARK:
-            self.homed = self._heard_twice(lambda: self._position().fields["pose"][8]) == HOMED_MARK
+            self.homed = heard_twice(lambda: self._position().fields["pose"][8]) == HOMED_MARK
             if not self.homed:
                 raise NotHomedError("The AR4's controller has reset and lost its position. Home it again.")
         return np.radians(message.fields["j"])
@@ -163,7 +164,7 @@ class Ar4(SerialArm):
         joints = self._confirmed().joints
         for _ in range(TRIES):
             self._ask(request("set_position", j=self._targets(joints)), "robot_pos")
-            state = self._heard_twice(lambda: self._position().fields)
+            state = heard_twice(lambda: self._position().fields)
             if state["pose"][6:] == [*self._tracks, HOMED_MARK] and np.allclose(
                 state["j"], np.degrees(joints), 0, 0.03
             ):

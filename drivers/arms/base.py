@@ -2,10 +2,8 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import ClassVar, Self, TypeVar
 
 import numpy as np
@@ -15,27 +13,16 @@ from cell.core.arrays import Array
 from cell.core.clock import Clock
 from cell.core.errors import DeviceError, InputError
 from cell.station.arm import ArmSettings, ArmStoppedError, Body, NotHomedError, Reading, Tap
+from drivers.arms.checks import Move, Votes, never_arrived
 from drivers.arms.identify import answers, explain_silence
 from drivers.arms.link import Link, PreemptedError, SilenceError
 
 Result = TypeVar("Result")
 
-READ_TRIES = 15
 SEND_TRIES = 4
 HALT_TRIES = 4
 PATIENCE = 1.0  # seconds that an arm may stand short of its goal before the command is taken for lost
 OVERTRAVEL = 12.0  # degrees or millimetres past a limit, beyond which a reading is impossible
-
-
-@dataclass
-class Move:
-    start: Array
-    goal: Array
-    speed: float
-    deadline: float
-    anchor: Reading
-    """The first of the latest run of equal readings."""
-    sent: int = 1
 
 
 class SerialArm(ABC):
@@ -58,6 +45,7 @@ class SerialArm(ABC):
         self.remarks: list[str] = []
         self.link = Link(settings.port, settings.baud, clock, tap)
         self._lock, self._stop_lock = threading.RLock(), threading.RLock()
+        self._votes = Votes(clock, self.jitter)
         self._move: Move | None = None
         self._holding = self._stopped = False
 
@@ -96,6 +84,7 @@ class SerialArm(ABC):
         raise NotImplementedError
 
     def connect(self) -> None:
+        self._stopped = False
         self._exclusively(self._connect)
 
     def close(self) -> None:
@@ -155,8 +144,8 @@ class SerialArm(ABC):
                     self._stand_still()
 
     def hold(self) -> None:
+        self._stopped = False  # first, so that a stop that comes meanwhile stands
         self._exclusively(self._take_hold)
-        self._stopped = False
 
     def release(self) -> None:
         def let_go() -> None:
@@ -186,7 +175,7 @@ class SerialArm(ABC):
 
     def _connect(self) -> None:
         self.homed, self.remarks, self._move = not self.needs_homing, [], None
-        self._holding = self._stopped = False
+        self._holding = False
         self.link.open()
         try:
             self._greet_or_explain()
@@ -236,55 +225,33 @@ class SerialArm(ABC):
         if not self._holding:
             self._take_hold()
         here = self._confirmed()
-        self._refuse_if_stopped()
         deadline = here.time + 4 * self._duration(here.joints, goal, speed) + 3 * SEND_TRIES * PATIENCE
         self._move = Move(here.joints, goal, speed, deadline, here)
-        self._halting_on_failure(lambda: self._send(here.joints, goal, speed))
+        self._halting_on_failure(lambda: self._set_off(here.joints, goal, speed))
+
+    def _set_off(self, start: Array, goal: Array, speed: float) -> None:
+        self._refuse_if_stopped()
+        self._send(start, goal, speed)
+        self._refuse_if_stopped()  # a signal handler on this very thread may have stopped the arm just too early
 
     def _duration(self, start: Array, goal: Array, speed: float) -> float:
         return float((np.abs(goal - start) / self.body.top_speeds).max() / speed)
 
     def _confirmed(self) -> Reading:
-        """The median of three readings in a row that agree. No protocol here has a checksum that could be trusted."""
-        body, chain, units = self.body, self.body.chain, self.body.units
-        times: deque[float] = deque(maxlen=3)
-        samples: deque[Array] = deque(maxlen=3)
-        for tried in range(READ_TRIES):
-            samples.append(self._sample())
-            times.append(self.clock.now())
-            if len(samples) < 3:
-                continue
-            low, middle, high = np.sort(samples, axis=0)
-            slack = self.jitter * units
-            may_move = self._move or tried > READ_TRIES / 2  # by hand, or as it brakes
-            if (high - low > slack + (1.5 * body.top_speeds * (times[2] - times[0]) if may_move else 0)).any():
-                continue
-            if (np.abs(samples[1] - middle) > slack).any():  # real motion does not turn back within three readings
-                continue
-            beyond = np.maximum(chain.lower - middle, middle - chain.upper) > OVERTRAVEL * units
-            for i in np.flatnonzero(beyond & self.homed):
-                raise DeviceError(
-                    f"{chain.names[i]} reads {body.quote(i, middle[i])}, which is impossible: that is far past its "
-                    "limits. Check the servo's cable and zero, then switch the arm off and on."
-                )
-            return Reading(middle, times[1])
-        raise self._contradiction()
-
-    def _heard_twice(self, ask: Callable[[], Result]) -> Result:
-        """An answer that came twice in a row."""
-        answer = ask()
-        for _ in range(READ_TRIES):
-            if answer == (answer := ask()):
-                return answer
-        raise self._contradiction()
-
-    def _contradiction(self) -> DeviceError:
-        return DeviceError(f"The readings from {self.link.port} contradict each other. Check the cable and its shield.")
+        reading = self._votes.confirm(self._sample, self.body, moving=self._move is not None)
+        chain, joints = self.body.chain, reading.joints
+        beyond = np.maximum(chain.lower - joints, joints - chain.upper) > OVERTRAVEL * self.body.units
+        for i in np.flatnonzero(beyond & self.homed):
+            raise DeviceError(
+                f"{chain.names[i]} reads {self.body.quote(i, joints[i])}, which is impossible: that is far past its "
+                "limits. Check the servo's cable and zero, then switch the arm off and on."
+            )
+        return reading
 
     def _watch(self) -> Reading:
         move, reading = self._move, self._confirmed()
         assert move is not None
-        self._check_path(reading, move)
+        move.check_path(self.body, reading.joints, self.settings.path_tolerance)
         if not self._same(reading, move.anchor):
             move.anchor = reading
         rested = reading.time - move.anchor.time
@@ -297,7 +264,7 @@ class SerialArm(ABC):
             if move.sent == SEND_TRIES:
                 self._check_arrival(reading, move.goal)
             move.sent, move.anchor = move.sent + 1, reading
-            self._send(reading.joints, move.goal, move.speed)
+            self._set_off(reading.joints, move.goal, move.speed)
         if reading.time > move.deadline:
             raise DeviceError("The arm did not come to rest in time, and was stopped. Check its load and its supply.")
         return Reading(reading.joints, reading.time, moving=True)
@@ -310,26 +277,7 @@ class SerialArm(ABC):
 
     def _check_arrival(self, reading: Reading, goal: Array) -> None:
         if not self._near(reading, goal):
-            i, quote = int(np.argmax(np.abs(reading.joints - goal) / self.body.units)), self.body.quote
-            raise DeviceError(
-                f"{self.body.chain.names[i]} stopped at {quote(i, reading.joints[i])} and never arrived at "
-                f"{quote(i, goal[i])}. Check that nothing blocks it, and that its motor has power."
-            )
-
-    def _check_path(self, reading: Reading, move: Move) -> None:
-        """Only the straight line was checked for clearance, so a stuck joint or a garbled goal must end the move."""
-        line, gone = (move.goal - move.start) / self.body.units, (reading.joints - move.start) / self.body.units
-        astray = np.abs(gone - line * np.clip(gone @ line / (line @ line + 1e-12), 0, 1))
-        if astray.max() > self.settings.path_tolerance:
-            # Blame the joint whose own progress differs most from the others'.
-            shares = gone / np.where(np.abs(line) > 1, line, np.nan)
-            typical = np.clip(np.nanmedian(shares), 0, 1) if np.isfinite(shares).sum() > 2 else None
-            i = int(np.argmax(astray if typical is None else np.abs(gone - line * typical)))
-            raise DeviceError(
-                f"{self.body.chain.names[i]} left the planned path, at {self.body.quote(i, reading.joints[i])} on its "
-                f"way to {self.body.quote(i, move.goal[i])}, and the arm was stopped. Check that nothing blocks it, "
-                "and check the cable."
-            )
+            raise never_arrived(self.body, reading.joints, goal)
 
     def _abandon_move(self) -> None:
         if self._move:

@@ -10,6 +10,7 @@ from cell.core.arrays import Array
 from cell.core.errors import DeviceError
 from cell.station.arm import ArmSettings, Body, NotHomedError
 from drivers.arms.base import SerialArm
+from drivers.arms.checks import heard_twice
 from drivers.arms.link import SilenceError, take_line
 from drivers.arms.machine import LETTERS, MachineSettings
 
@@ -71,8 +72,8 @@ class Grbl(SerialArm):
             status = self._status()
         if status.state in {"Run", "Jog", "Hold", "Sleep", "Check"}:
             self._halt()  # left over from another program
-        options = self._heard_twice(self._read_options)
-        if (count := self._heard_twice(lambda: len(self._status().position))) <= max(self._columns):
+        options = heard_twice(self._read_options)
+        if (count := heard_twice(lambda: len(self._status().position))) <= max(self._columns):
             raise DeviceError(f"The controller has only the axes {LETTERS[:count]}. Correct `axes` in the settings.")
         self._scales = np.where(self.body.chain.slides | (count == 3), 25.4 if options.get(13) else 1, 1)
         if self.settings.homing and not options.get(22):
@@ -165,7 +166,7 @@ class Grbl(SerialArm):
             self.homed = homed
 
     def _state(self) -> str:
-        return self._heard_twice(lambda: self._status().state)
+        return heard_twice(lambda: self._status().state)
 
     def _status(self) -> Status:
         for _ in range(TRIES):

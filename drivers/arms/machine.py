@@ -58,18 +58,16 @@ class MachineSettings(ArmSettings):
 
     def body(self) -> Body:
         flange = pose_from_rpy(np.radians(self.flange_rpy_deg), np.multiply(self.flange_mm, 1e-3))
-        axes, joints, previous = self.joints, [], np.zeros(3)
+        axes, joints = self.joints, []
         units = np.array([1e-3 if axis.kind == "slide" else np.pi / 180 for axis in axes])
         for axis, unit in zip(axes, units, strict=True):
-            origin = np.multiply(axis.through_mm, 1e-3)
             sense = -1 if axis.carries == "part" else 1  # seen from the part, the room moves the other way
-            x, y, z = sense * np.divide(axis.direction, np.linalg.norm(axis.direction))
+            direction = tuple(sense * np.divide(axis.direction, np.linalg.norm(axis.direction)))
             lower, upper = unit * np.array(axis.range)
-            place = Pose.from_translation(origin - previous)
-            joints.append(Joint(axis.letter, place, lower, upper, (x, y, z), slides=axis.kind == "slide"))
-            previous = origin
+            pivot = tuple(np.multiply(axis.through_mm, 1e-3))
+            joints.append(Joint(axis.letter, Pose.identity(), lower, upper, direction, axis.kind == "slide", pivot))
         return Body(
-            Chain(joints, Pose.from_translation(-previous) @ flange),
+            Chain(joints, flange),
             top_speeds=units * [axis.top_speed for axis in axes],
             radii=np.zeros(len(axes) + 1),
             rest=units * [np.clip(axis.rest or 0.0, *axis.range) for axis in axes],

@@ -13,6 +13,7 @@ from cell.core.errors import DeviceError
 from cell.geometry.chain import Chain
 from cell.station.arm import ArmSettings, Body
 from drivers.arms.base import SerialArm
+from drivers.arms.checks import heard_twice
 
 REPLY_TIME = 0.5
 ACK_TIME = 0.03
@@ -96,6 +97,8 @@ class MyCobot(SerialArm):
             self.remarks.append(f"The arm had a latched alarm ({explain_error(code)}), which is cleared before a move.")
         if self._query(Command.IS_POWERED) == 1:
             self._compare_kinematics()
+        else:
+            self.remarks.append("The arm's servos are off. They are switched on before the first move.")
 
     def _compare_kinematics(self) -> None:
         joints = self._confirmed().joints
@@ -142,7 +145,7 @@ class MyCobot(SerialArm):
         return self.link.ask(frame(command), partial(take_reply, command, sizes), REPLY_TIME)
 
     def _query(self, command: Command) -> int:
-        return self._heard_twice(lambda: self._ask(command, 1, 2)[-1])
+        return heard_twice(lambda: self._ask(command, 1, 2)[-1])
 
     def _tell(self, command: Command, payload: bytes = b"") -> None:
         self.link.send(frame(command, payload))

@@ -13,6 +13,7 @@ from cell.core.errors import DeviceError
 from cell.geometry.chain import Chain, Joint, pose_from_rpy
 from cell.station.arm import ArmSettings, Body
 from drivers.arms.base import SerialArm
+from drivers.arms.checks import heard_twice
 from drivers.arms.feetech import FAULTS, FINE_SPEED, TICKS, VOLTAGE_FAULT, Register, sync_read, sync_write, word
 
 JOINTS = {  # origin in millimetres; roll, pitch and yaw; limits
@@ -151,7 +152,7 @@ class So101(SerialArm):
         )
 
     def _read_twice(self, address: int, count: int) -> list[bytes]:
-        return self._heard_twice(lambda: self._read(address, count))
+        return heard_twice(lambda: self._read(address, count))
 
     def _write(self, address: int, values: Mapping[int, bytes], *, despite_faults: bool = False) -> None:
         if not values:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -37,7 +39,7 @@ def test_frames_are_the_product_of_the_joints_motions(seed, count):
 @given(st.integers(0, 2**32))
 def test_the_jacobian_matches_finite_differences(seed):
     random = np.random.default_rng(seed)
-    chain = random_chain(random, 6, slides={0, 4})
+    chain = Chain([replace(j, pivot=tuple(random.normal(size=3))) for j in random_chain(random, 6, {0, 4}).joints])
     joints = random.uniform(chain.lower, chain.upper)
     steps = [Pose(cameras(chain, joints - h)).step_to(Pose(cameras(chain, joints + h))) for h in 1e-6 * np.eye(6)]
     np.testing.assert_allclose(chain.jacobian(joints, CAMERA), np.transpose(steps) / 2e-6, atol=1e-7)

@@ -111,7 +111,8 @@ class Socket:
 def serve(firmware: Firmware, over_socket: bool) -> Iterator[str]:
     with ExitStack() as stack:
         line: Terminal | Socket
-        if over_socket or sys.platform == "win32":
+        # Windows has no pseudo-terminals, and those of macOS refuse the higher baud rates.
+        if over_socket or sys.platform == "win32" or not hasattr(termios, f"B{firmware.baud or 9600}"):
             line = Socket(firmware, stack.enter_context(socket.create_server(("127.0.0.1", 0))))
         else:
             line = Terminal(firmware, stack.enter_context(tempfile.TemporaryDirectory(prefix="cell-")))

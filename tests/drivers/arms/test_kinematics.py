@@ -56,7 +56,7 @@ def test_axes_that_carry_the_part_move_the_camera_as_the_part_sees_it():
     room_from_flange = Pose.from_translation((x, y, z)) @ turn((0, a, 0), (0.3, 0.2, 0.42)) @ at_zero
     assert body.chain.names == tuple("BXYZA")
     np.testing.assert_allclose(body.chain.forward(joints), room_from_part.inverse() @ room_from_flange, atol=1e-12)
-    np.testing.assert_allclose(body.base_from_room(joints), room_from_part.inverse(), atol=1e-12)
+    np.testing.assert_allclose(body.chain.frames(joints)[body.room_frame], room_from_part.inverse(), atol=1e-12)
 
 
 @pytest.mark.parametrize(

@@ -48,6 +48,18 @@ def test_a_stop_from_another_thread_ends_a_blocking_move_within_100_ms(name, del
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
+def test_a_stop_from_a_signal_handler_wins_whenever_it_comes(name):
+    with wired(name) as rig:
+        for delay in (0.0005, 0.0025, 0.0035, 0.02, 0.4005, 0.4015, 0.6005):
+            rig.arm.hold()
+            rig.clock.sleep(1)
+            at(rig, delay, rig.arm.stop)
+            with pytest.raises(ArmStoppedError):
+                rig.arm.move(rig.goal(60), 0.05)
+            assert rig.is_still()
+
+
+@pytest.mark.parametrize("name", PROTOCOLS)
 def test_ctrl_c_leaves_the_arm_stopped_and_holding(name):
     def interrupt():
         raise KeyboardInterrupt

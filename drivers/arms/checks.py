@@ -1,0 +1,90 @@
+"""Believing no single reply, and no move that leaves its line. None of the protocols has a checksum worth trusting."""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.clock import Clock
+from cell.core.errors import DeviceError
+from cell.station.arm import Body, Reading
+
+Answer = TypeVar("Answer")
+
+TRIES = 15
+CONTRADICTION = "The arm's replies contradict each other. Check the cable, and keep it away from the motors' wires."
+
+
+def heard_twice(ask: Callable[[], Answer]) -> Answer:
+    """An answer that came twice in a row."""
+    answer = ask()
+    for _ in range(TRIES):
+        if answer == (answer := ask()):
+            return answer
+    raise DeviceError(CONTRADICTION)
+
+
+class Votes:
+    """Confirms joint readings. `jitter` is by how many degrees or millimetres those of a resting joint differ."""
+
+    def __init__(self, clock: Clock, jitter: float) -> None:
+        self._clock, self._jitter = clock, jitter
+        self._last = np.empty(0)
+
+    def confirm(self, sample: Callable[[], Array], body: Body, *, moving: bool) -> Reading:
+        """The median of three samples in a row that agree; at rest, also one that repeats the last result exactly."""
+        times: deque[float] = deque(maxlen=3)
+        samples: deque[Array] = deque(maxlen=3)
+        slack = self._jitter * body.units
+        for tried in range(TRIES):
+            samples.append(sample())
+            times.append(self._clock.now())
+            if not moving and np.array_equal(samples[-1], self._last):
+                return Reading(samples[-1], times[-1])
+            if len(samples) < 3:
+                continue
+            low, middle, high = np.sort(samples, axis=0)
+            may_move = moving or tried > TRIES / 2  # by hand, or as it brakes
+            travel = 1.5 * body.top_speeds * (times[2] - times[0]) * may_move
+            # Real motion does not turn back within three samples, so the second is the median.
+            if (high - low <= slack + travel).all() and (np.abs(samples[1] - middle) <= slack).all():
+                self._last = middle.copy()
+                return Reading(middle, times[1])
+        raise DeviceError(CONTRADICTION)
+
+
+@dataclass
+class Move:
+    start: Array
+    goal: Array
+    speed: float
+    deadline: float
+    anchor: Reading
+    """The first of the latest run of equal readings."""
+    sent: int = 1
+
+    def check_path(self, body: Body, joints: Array, tolerance: float) -> None:
+        """Only the straight line was checked for clearance, so a stuck joint or a garbled goal must end the move."""
+        line, gone = (self.goal - self.start) / body.units, (joints - self.start) / body.units
+        astray = np.abs(gone - line * np.clip(gone @ line / (line @ line + 1e-12), 0, 1))
+        if astray.max() <= tolerance:
+            return
+        travelling = np.abs(line) > 1
+        if travelling.sum() > 2:  # blame the joint whose progress differs most from the others'
+            astray = np.abs(gone - line * np.clip(np.median(gone[travelling] / line[travelling]), 0, 1))
+        i = np.argmax(astray)
+        raise DeviceError(
+            f"{body.chain.names[i]} left the planned path, at {body.quote(i, joints[i])} on its way to "
+            f"{body.quote(i, self.goal[i])}, and the arm was stopped. Check its cable, and that nothing blocks it."
+        )
+
+
+def never_arrived(body: Body, joints: Array, goal: Array) -> DeviceError:
+    i = np.argmax(np.abs(joints - goal) / body.units)
+    return DeviceError(
+        f"{body.chain.names[i]} stopped at {body.quote(i, joints[i])} and never arrived at {body.quote(i, goal[i])}. "
+        "Check that nothing blocks it, and that its motor has power."
+    )
