@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import cycle
 
 import numpy as np
 
@@ -11,26 +10,35 @@ from cell.core.em import Fit, run_em
 from cell.core.errors import InputError
 from cell.mixture.points import Expected, PointMixture, PointView, checked_points, floored, squared
 
-TOLERANCE = 1e-3  # of the log-likelihood, for each point
+
+PATIENCE = 2  # restarts in a row that may gain nothing
 
 
 def learn_points(
-    views: Sequence[PointView], start: PointMixture | None = None, *, iterations: int = 100, restarts: int = 8
+    views: Sequence[PointView],
+    start: PointMixture | None = None,
+    *,
+    iterations: int = 100,
+    tolerance: float = 1e-3,
+    restarts: int = 8,
 ) -> Fit[PointMixture]:
     """EM from `start` or, as in the paper, from the points of the fullest view at depth zero.
 
     EM can end with one component spread over two features. Up to `restarts` times, such components begin again at
     depth zero in another view, and the likelier result is kept. With none, this is the paper's algorithm.
-    The history is that of the run which gave the result.
+    The history is that of the run which gave the result. `tolerance` is on the log-likelihood of one point.
     """
     scan = _Scan(views)
     fullest = sorted(range(len(views)), key=lambda view: -len(views[view].points))
     if start and start.means.shape[1] != len(scan.centre):
         raise InputError(f"The start has {start.means.shape[1]} dimensions, but the views project {len(scan.centre)}.")
-    best = scan.fit(start or scan.at_depth_zero(fullest[0], slice(None)), iterations)
-    for _, view in zip(range(restarts), cycle(fullest[1:]), strict=False):
-        if proposal := scan.mended(best.model, view):
-            best = max(best, scan.fit(proposal, iterations), key=lambda fit: fit.log_likelihood)
+    best = scan.fit(start or scan.at_depth_zero(fullest[0], slice(None)), iterations, tolerance)
+    failures = 0
+    for view in fullest[1 : 1 + restarts]:
+        if failures == PATIENCE or not (proposal := scan.mended(best.model, view)):
+            break
+        fit = scan.fit(proposal, iterations, tolerance)
+        best, failures = (fit, 0) if fit.log_likelihood > best.log_likelihood + 5 else (best, failures + 1)
     return best
 
 
@@ -57,9 +65,9 @@ class _Scan:
             raise InputError("The views all look along one direction, so depth is unknown. Add views from the side.")
         self.variance = np.square(offsets - rows @ self.centre).mean() / np.square(rows).sum(axis=1).mean() + 1e-20
 
-    def fit(self, start: PointMixture, iterations: int) -> Fit[PointMixture]:
+    def fit(self, start: PointMixture, iterations: int, tolerance: float) -> Fit[PointMixture]:
         return run_em(
-            start, self._expect, self._maximise, iterations=iterations, tolerance=TOLERANCE * len(self.points)
+            start, self._expect, self._maximise, iterations=iterations, tolerance=tolerance * len(self.points)
         )
 
     def at_depth_zero(self, view: int, chosen: Array | slice) -> PointMixture:
@@ -96,10 +104,10 @@ class _Scan:
         """
         counts, covariances = expected.counts.sum(axis=0), mixture.covariances
         information = self._lifted(expected.counts[..., None, None] * expected.precisions)
-        damping = 1e-9 / self.variance * np.eye(len(self.centre))  # for a component that no point chose
-        steps = np.linalg.solve(information + damping, (expected.pulls @ self.projections).sum(axis=0)[..., None])[
-            ..., 0
-        ]
+        # A component that was seen once, or never, has no depth. Damping leaves it where it is.
+        scales = np.trace(information, axis1=1, axis2=2)[:, None, None] + 1 / self.variance
+        pulls = (expected.pulls @ self.projections).sum(axis=0)[..., None]
+        steps = np.linalg.solve(information + 1e-9 * scales * np.eye(len(self.centre)), pulls)[..., 0]
 
         # The scatter was taken about the old means.
         moves = np.einsum("jiab,jib->jia", expected.precisions, steps @ self.projections.mT)

@@ -28,6 +28,7 @@ SHARPNESS = 16  # the likelihood goes as misfit ** -SHARPNESS; neighbouring plac
 # A stranger fits as well as a class does at its limit, which is some times the misfit among the class's examples.
 LIMIT_MARGIN, LEAST_LIMIT, GREATEST_LIMIT = 1.5, 0.05, 0.3
 GRAIN_LIMIT = 0.8  # a small or thin outline is measured worse, so its limit grows by this for each unit of graininess
+RESEMBLANCE = 0.2  # with a greater misfit, no affine map takes one outline to the other
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,16 +122,18 @@ class ShapeModel:
         likelihoods = np.append(likelihoods, limits[labels[0]] ** -SHARPNESS)
         order, names, posteriors = np.argsort(-likelihoods), [*self.names, UNKNOWN], likelihoods / likelihoods.sum()
         ranking = {names[label]: float(posteriors[label]) for label in order}
-        placement = self._place(signature, order[0], limits[order[0]]) if order[0] < len(self.names) else None
+        placement = self._place(signature, order[0], outline.resolution) if order[0] < len(self.names) else None
         return Classification(ranking, outline.centroid, placement)
 
-    def _place(self, signature: Signature, label: int, limit: float) -> Placement:
+    def _place(self, signature: Signature, label: int, resolution: float) -> Placement:
         own = np.flatnonzero(self.views.labels == label)
         matches = self.views.match(signature, own[:1])
-        if matches.misfits[0] > limit:
+        if matches.misfits[0] > RESEMBLANCE:
             matches = self.views.match(signature, own)
         view, white_from_white = matches.views[0], matches.white_from_white[0]
-        return Placement(self.view_names[view], self.views.picture_from_view(signature, view, white_from_white))
+        return Placement(
+            self.view_names[view], self.views.picture_from_view(signature, view, white_from_white, resolution)
+        )
 
     def save(self, path: Path | str) -> None:
         arrays = {field.name: getattr(self.views, field.name) for field in fields(Views)}

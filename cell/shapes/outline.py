@@ -32,7 +32,7 @@ class Outline:
         region, hull = cv2.moments(scaled), cv2.moments(cv2.convexHull(scaled))
         variances, axes = np.linalg.eigh([[hull["mu20"], hull["mu11"]], [hull["mu11"], hull["mu02"]]])
 
-        self.name = name
+        self.name, self.resolution = name, resolution
         self.centroid: Array = origin + size * np.array([region["m10"], region["m01"]]) / region["m00"]
         self.picture_from_white: Array = np.eye(3)
         """An affine map, as a 3×3 matrix."""

@@ -96,8 +96,11 @@ class Views:
         order = misfits.argsort(kind="stable")
         return Matches(views[order], misfits[order], white_from_white.transpose(2, 0, 1)[order])
 
-    def picture_from_view(self, signature: Signature, view: int, white_from_white: Array) -> Array:
-        """The affine map (3×3) from a view's picture to the outline's: a match, refined from point to tangent."""
+    def picture_from_view(self, signature: Signature, view: int, white_from_white: Array, resolution: float) -> Array:
+        """The affine map (3×3) from a view's picture to the outline's: a match, refined from point to tangent.
+
+        A stretch that moves the outline by less than `resolution` is noise, and would spoil a slender part's angle.
+        """
         ring, targets = self.rings[view], signature.ring
         points = np.column_stack([ring.real, ring.imag, np.ones(LENGTH)])
         normals = 1j * np.exp(1j * np.angle(np.roll(targets, -1) - np.roll(targets, 1)))
@@ -111,7 +114,12 @@ class Views:
             slopes = np.hstack([normal.real[:, None] * points, normal.imag[:, None] * points])
             weighted = slopes.T / (1 + (gaps / 0.1) ** 2)
             affine[:2] += np.linalg.solve(weighted @ slopes + np.eye(6), weighted @ gaps).reshape(2, 3)
-        return signature.picture_from_white @ affine @ np.linalg.inv(self.picture_from_white[view])
+        placed, source = signature.picture_from_white @ affine, self.picture_from_white[view]
+        axes, source_axes = (1, 1j) @ placed[:2, :2], (1, 1j * np.sign(np.linalg.det(placed))) @ source[:2, :2]
+        similar = source_axes * np.vdot(source_axes, axes) / np.vdot(source_axes, source_axes)
+        if np.linalg.norm(axes - similar) < resolution:
+            placed[:2, :2] = similar.real, similar.imag
+        return placed @ np.linalg.inv(source)
 
     @cached_property
     def _spectra(self) -> tuple[Array, Array]:

@@ -33,6 +33,6 @@ def compare(kind, count, length):
 if __name__ == "__main__":
     print(f"| Emissions | Sequences × length | Baum-Welch, {ITERATIONS} iterations | Scoring | Decoding |")
     with threadpool_limits(1):
-        for count, length in [(200, 10), (1000, 200)]:
+        for count, length in [(200, 10), (1000, 200), (1, 20_000)]:
             for kind in KINDS:
-                print("", kind, f"{count} × {length}", *compare(kind, count, length), "", sep=" | ", flush=True)
+                print("|", " | ".join([kind, f"{count} × {length}", *compare(kind, count, length)]), "|", flush=True)
