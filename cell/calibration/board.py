@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cell.core.arrays import Array
+from cell.core.arrays import Array, Image
 from cell.core.errors import InputError
 
 DEFAULT_BOARD = "charuco:9x7:20:15:4X4_50"
@@ -94,6 +94,15 @@ class Board:
     @property
     def has_markers_enough(self) -> bool:
         return len(self.markers.bytesList) >= (self.across + 1) * (self.down + 1) // 2
+
+    def picture(self, side: int = 80) -> Image:
+        """With squares of `side` pixels, and a white margin of half a square."""
+        rows, columns = self.down + 1, self.across + 1
+        if self.marker:
+            pattern = self.as_charuco().generateImage((side * columns, side * rows))
+        else:
+            pattern = np.kron(np.indices((rows, columns)).sum(axis=0) % 2, np.full((side, side), 255)).astype(np.uint8)
+        return np.pad(pattern, side // 2, constant_values=255)
 
     def as_charuco(self) -> cv2.aruco.CharucoBoard:
         charuco = cv2.aruco.CharucoBoard((self.across + 1, self.down + 1), self.square, self.marker, self.markers)

@@ -29,7 +29,7 @@ _HEADER = """\
 
 @dataclass(frozen=True)
 class Verdict:
-    """How good a calibration is. Errors are root mean squares, and uncertainties one standard deviation."""
+    """How good a calibration is. Errors are root mean squares; `uncertainty` is in standard deviations."""
 
     views: int
     working_distance: float
@@ -38,7 +38,7 @@ class Verdict:
     held_out_pixels: float
     corner_noise_pixels: float
     base_uncertainty: float
-    """How far off a point on the table may be in the base frame, with what no picture can reveal."""
+    """How far off a point on the board is at most in the base frame, 19 times in 20, with what no picture reveals."""
     uncertainty: Mapping[str, float] = field(default_factory=dict)
     dropped_views: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()

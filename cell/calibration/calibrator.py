@@ -72,7 +72,7 @@ class Calibrator:
     def views(self) -> Views:
         """Those so far that show the board."""
         views = self._all_views()
-        return views[views.seen.any(axis=1)]
+        return views[views.show_board]
 
     def check_board(self) -> None:
         """Raise if the pictures show another board than the stated one, or none."""
@@ -100,9 +100,11 @@ class Calibrator:
         return replace(result, calibration=self._timed(result.calibration)) if self.chain else result
 
     def _all_views(self) -> Views:
-        if not self._frames:
-            raise CalibrationError(Cause.FEW_VIEWS, "No usable picture was taken. Run `cell check`.")
-        names, pixels, poses, joints, approaches = map(np.array, zip(*self._frames, strict=True))
+        count, axes = len(self._frames), len(self.chain) if self.chain else 0
+        shapes = [(), (len(self.board.corners), 2), (4, 4), (axes,), (axes,)]
+        names, pixels, poses, joints, approaches = (
+            np.reshape([frame[i] for frame in self._frames], (count, *shape)) for i, shape in enumerate(shapes)
+        )
         guess = None if not self.chain or _turns_freely(self.chain) else self.mount_guess
         return Views(self.board, names, pixels, poses, self.chain, joints, approaches, guess)
 
@@ -111,17 +113,16 @@ class Calibrator:
         assert verdict
         try:
             delay = self._delay(calibration)
-        except CalibrationError as error:
-            note = f"The camera's delay is not known, so poses taken in motion may lag. {error}"
+        except CalibrationError:
+            note = "The arm gave too few readings while turning to time the camera, so poses taken in motion may lag."
             return replace(calibration, verdict=replace(verdict, notes=(*verdict.notes, note)))
         verdict = replace(verdict, uncertainty={**verdict.uncertainty, "camera_delay": delay.uncertainty})
         return replace(calibration, camera_delay=delay.seconds, verdict=verdict)
 
     def _delay(self, calibration: Calibration) -> Delay:
         assert self.chain
-        if not self._moving:
-            raise CalibrationError(Cause.NO_DELAY, "Measuring it takes a joint that the cell can turn.")
-        flanges, times, cameras = [], [], []
+        flanges, times = [], []
+        cameras: list[Array] = []
         joints = np.array([frame.joints for frame in self._moving])
         approach, alike = np.zeros(len(self.chain)), turns(self.board.symmetries)
         for frame, reported, travel in zip(

@@ -68,7 +68,7 @@ def _detect_charuco(grey: Image, board: Board) -> Array:
     settings.minMarkers = 1
     found, numbers, _, _ = cv2.aruco.CharucoDetector(board.as_charuco(), settings).detectBoard(grey)
     if numbers is not None:
-        pixels[numbers.ravel()] = found.reshape(-1, 2)
+        pixels[numbers.ravel().astype(int)] = found.reshape(-1, 2)
     return pixels
 
 
@@ -99,7 +99,7 @@ def _refine(grey: Image, rough: Array, board: Board) -> Array:
         clear_of_markers = np.abs(offsets).min(axis=1) < 0.35 * (board.square - board.marker)
         around = points[:, None, None] + offsets[clear_of_markers, None] * [[1], [-1]]
         samples = cv2.perspectiveTransform(around.reshape(-1, 1, 2), homography).reshape(around.shape)
-        samples -= cv2.perspectiveTransform(points[:, None], homography)[:, None]
+        samples = samples - cv2.perspectiveTransform(points[:, None], homography)[:, None]
         radius = np.median(np.linalg.norm(samples, axis=-1).max(axis=(1, 2)))
         smooth = cv2.GaussianBlur(grey.astype(np.float32), (0, 0), max(0.7, radius / 12))
         pixels[seen] = _centres_of_symmetry(smooth, rough[seen], samples, radius / 2)

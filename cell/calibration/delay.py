@@ -75,13 +75,11 @@ def measure_delay(
 
 def _stream(times: ArrayLike, poses: ArrayLike) -> tuple[Array, Array]:
     times, poses = np.asarray(times, float), np.asarray(poses, float)
+    if np.unique(times).size < 2:
+        raise CalibrationError(Cause.NO_DELAY, "A stream needs poses at two times or more. Record while the arm moves.")
     if poses.shape != (times.size, 4, 4) or not (np.isfinite(times).all() and np.isfinite(poses).all()):
         raise InputError(f"{times.size} times need as many finite 4×4 poses, not an array of {poses.shape}.")
     times, first = np.unique(times, return_index=True)
-    if len(times) < 2:
-        raise CalibrationError(
-            Cause.NO_DELAY, "A stream needs poses at two times at least. Record while the arm moves."
-        )
     return times, poses[first, :3, :3]
 
 

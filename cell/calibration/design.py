@@ -39,7 +39,8 @@ def most_telling(estimate: Estimate, taken: Views, candidates: Views, count: int
     known = np.diag(Prior(estimate, candidates, PRINTED_SCALE).weights[fitted])
     if len(taken):
         known += _information(estimate, taken, fitted).sum(axis=0)
-    offers, chosen = _information(estimate, candidates, fitted), []
+    offers = _information(estimate, candidates, fitted)
+    chosen: list[int] = []
     for _ in range(min(count, len(candidates))):
         gains = np.linalg.slogdet(known + offers)[1]
         gains[chosen] = -np.inf

@@ -52,6 +52,10 @@ class Views:
     def seen(self) -> Array:
         return np.isfinite(self.pixels[..., 0])
 
+    @property
+    def show_board(self) -> Array:
+        return np.asarray(self.seen.any(axis=1))
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:

@@ -10,7 +10,7 @@ from cell.calibration.estimate import Estimate, Views
 from cell.calibration.fit import Fit, fit_all, fit_lens
 from cell.calibration.hand_eye import solve_with_turns, start_from_guess, turns
 from cell.calibration.pose_map import PoseMap
-from cell.calibration.verdict import HeldOut, arm_error, blind_to_backlash, hold_out, summarise
+from cell.calibration.verdict import HeldOut, arm_error, hold_out, summarise
 from cell.core.arrays import Array
 
 MAX_STRANGENESS = 60.0  # ten times an ordinary view's
@@ -27,7 +27,7 @@ class Calibrated:
 
 def solve(all_views: Views, width: int, height: int, thickness: float = 0.0) -> Calibrated:
     """Raises a `CalibrationError` with its cause where the result could not be trusted."""
-    shown = all_views.seen.any(axis=1)
+    shown = all_views.show_board
     notes = _note(all_views.names[~shown], "The board was not found in {}.")
     diagnosis.check_count(shown.sum(), "show the board")
     lens_fit = fit_lens(views := all_views[shown], width, height)
@@ -61,12 +61,11 @@ def solve(all_views: Views, width: int, height: int, thickness: float = 0.0) -> 
     diagnosis.check_certainty(fit, held_out.distance, held_out.error)
 
     # The map is kept only if it earns its parameters. It holds near these views, so the arm's error is stated without.
-    remaining = arm_error(blind_to_backlash(fit))
+    remaining = arm_error(fit)
     pose_map = PoseMap.around(fit.estimate.flanges(fit.views))
     mapped = fit_all(fit.views, replace(fit.estimate, pose_map=pose_map), free_scale=False)
-    if hold_out(mapped).pixel_error < 0.85 * held_out.pixel_error:
-        fit = mapped
-    held_out = hold_out(blind_to_backlash(fit))
+    if (better := hold_out(mapped)).pixel_error < 0.85 * held_out.pixel_error:
+        fit, held_out = mapped, better
     dropped = [str(name) for name in views.names if name not in fit.views.names]
     return Calibrated(summarise(fit, held_out, remaining, thickness, dropped, notes), fit, held_out)
 

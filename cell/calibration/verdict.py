@@ -53,14 +53,6 @@ def hold_out(fit: Fit) -> HeldOut:
     return HeldOut(np.array(errors), np.array(pixel_errors), float(distance))
 
 
-def blind_to_backlash(fit: Fit) -> Fit:
-    """The fit as a user has it who does not follow which way each joint last moved."""
-    if not (views := fit.views).chain:
-        return fit
-    lag = np.matvec(views.chain.jacobian(views.joints), views.approaches * fit.estimate.joint_errors[1] / 2)
-    return replace(fit, views=replace(views, approaches=0 * views.approaches), arm_errors=fit.arm_errors - lag)
-
-
 def arm_error(fit: Fit) -> ArmError:
     """The error of the camera's pose in a view left out."""
     to_camera = lever(fit.views.base_from_flange[:, :3, :3] @ fit.estimate.flange_from_camera.translation)
@@ -88,7 +80,7 @@ def summarise(
         held_out_error=held_out.error,
         held_out_pixels=held_out.pixel_error,
         corner_noise_pixels=fit.corner_noise,
-        base_uncertainty=float(np.sqrt(board_variance + held_out.error**2)),
+        base_uncertainty=2 * float(np.sqrt(board_variance + held_out.error**2)),
         uncertainty=_uncertainty(fit),
         dropped_views=tuple(dropped),
         notes=tuple(notes),

@@ -6,23 +6,25 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
+from typing import cast
 
 import numpy as np
 
 from cell.calibration.board import Board
 from cell.calibration.calibrator import Calibrator
-from cell.calibration.errors import CalibrationError, Cause
+from cell.calibration.errors import CalibrationError
 from cell.calibration.estimate import Estimate, Views
 from cell.calibration.fit import board_pose
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.geometry.frame import Frame
 from cell.jobs.calibrate import Progress, Stage, Viewed, describe_job
-from cell.jobs.calibration_views import plan_sweep, plan_visits
+from cell.jobs.calibration_views import ViewPlanner
 from cell.runs.recorder import Recorder
-from cell.station.capture import BadPictureError
+from cell.station.capture import BadPictureError, RestlessError
 from cell.station.guard import UnsafeMoveError
 from cell.station.planner import View
+from cell.station.simulation import Simulation
 from cell.station.station import Station
 
 VIEWS, FEWEST_VIEWS, MOST_VIEWS = 30, 12, 200
@@ -52,14 +54,18 @@ def calibrate_live(
             "The cell was opened with its old calibration. Open it with `calibrated=False` to make a new one."
         )
     calibrator = Calibrator(board, station.arm.body.chain, thickness, station.layout.flange_from_camera)
+    planner, search = ViewPlanner(station.planner), []
     if not station.motion.manual:
         station.motion.home()
-        # Later views depend on what is seen. They keep near these, under the same checks.
         search = station.planner.around(count=SEARCH_VIEWS, start=station.motion.joints())
-        purpose = f"look for the board, then take {views} views of it from near these postures, at any wrist roll"
-        station.motion.agree(purpose, [view.joints for view in search])
+        # The views depend on what is seen. So the operator is shown a likely plan, and the real one keeps to its range.
+        likely = planner.visits(planner.guess(), calibrator.views(), views, search[-1].joints)
+        postures = [view.joints for view in search] + [q for one in likely for q in (one.lead_in, one.view.joints)]
+        station.motion.agree(f"find the board, and take {views} views of it within these ranges", postures)
+        planner.confine(postures)
     with Recorder(recording, describe_job(calibrator), **station.about()) as recorder:
-        session = _Session(station, calibrator, recorder, views)
+        session = _Session(station, planner, calibrator, recorder, views)
+        yield Stage("Starting")
         station.taps.append(session.hear)
         try:
             with closing(session.by_hand() if station.motion.manual else session.driven(search)) as steps:
@@ -76,11 +82,19 @@ def calibrate_live(
     yield result
 
 
+def lay_board(simulation: Simulation, board: Board, yaw: float = 0.0) -> None:
+    """Do on a simulated cell what the operator does on a real one: clear the table, and put the board on it."""
+    for name in simulation.parts():
+        simulation.remove(name)
+    simulation.lay_sheet(board.picture(), board.size[0] + board.square, yaw)
+
+
 @dataclass
 class _Session:
     """Its methods yield whenever the job may stop: an event, or None."""
 
     station: Station
+    planner: ViewPlanner
     calibrator: Calibrator
     recorder: Recorder
     planned: int
@@ -103,47 +117,37 @@ class _Session:
                 break
         else:
             scout.check_board()
-        estimate = self._first_estimate(scout.views())
+        found, layout = scout.views(), self.station.layout
+        camera_from_board = board_pose(layout.lens, found.board.corners, found.pixels[0])
+        estimate = self.planner.guess(layout.base_from_camera(found.joints[0]) @ camera_from_board)
         # The first round rests on the rough guess. The second knows the mount, and makes up for views that missed.
-        yield from self._round(estimate, scout.views(), FIRST_ROUND)
+        yield from self._round(estimate, found, FIRST_ROUND)
         with suppress(CalibrationError):
             estimate = self.calibrator.finish().fit.estimate
         taken = self.calibrator.views()
         yield from self._round(estimate, taken, self.planned - len(taken))
         yield from self._sweep()
 
-    def _first_estimate(self, found: Views) -> Estimate:
-        layout = self.station.layout
-        camera_from_board = board_pose(layout.lens, found.board.corners, found.pixels[0])
-        base_from_board = layout.base_from_camera(found.joints[0]) @ camera_from_board
-        no_poses, no_errors = np.empty((0, 4, 4)), np.zeros((2, len(layout.chain)))
-        return Estimate(layout.lens, no_poses, layout.flange_from_camera, base_from_board, joint_errors=no_errors)
-
     def _round(self, estimate: Estimate, taken: Views, count: int) -> Iterator[Progress]:
         yield Stage("Planning views")
         station = self.station
-        if not (visits := plan_visits(station.planner, estimate, taken, count, station.motion.joints())) and count:
-            raise CalibrationError(
-                Cause.FEW_VIEWS,
-                "No safe posture shows the board well. Lay it in the middle of the work area, and choose one that about "
-                "fills the picture from the scanning distance.",
-            )
-        for visit in visits:
+        for visit in self.planner.visits(estimate, taken, count, station.motion.joints()):
             try:
                 station.motion.move(visit.lead_in)
                 frame = station.look(visit.view)
-            except (BadPictureError, UnsafeMoveError) as error:
+            except (BadPictureError, RestlessError, UnsafeMoveError) as error:
                 log.warning("A view is left out. %s", error)
             else:
                 yield self._take(frame, visit.approach)
 
     def _sweep(self) -> Iterator[Progress | None]:
-        if not (legs := plan_sweep(self.station.planner, self.calibrator.views())):
+        if not (legs := self.planner.sweep(self.calibrator.views())):
             return
         yield Stage("Timing the camera")
         self.station.motion.move(legs[0].joints)
         kept_at = -np.inf
-        with closing(self.station.sweep(legs[1:])) as frames:
+        # Closing the sweep halts the arm.
+        with closing(cast(Generator[Frame, None, None], self.station.sweep(legs[1:]))) as frames:
             for frame in frames:
                 if frame.time - kept_at >= SWEEP_INTERVAL:
                     kept_at = frame.time

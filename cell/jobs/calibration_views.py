@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cell.calibration.board import Board
 from cell.calibration.design import foresee, most_telling
+from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.estimate import Estimate, Views
 from cell.core.arrays import Array
-from cell.geometry.chain import Chain
+from cell.geometry.pose import Pose
 from cell.station.planner import Planner, View
 
 TRIALS, CANDIDATES = 4000, 250
@@ -28,44 +28,69 @@ class Visit:
         return np.sign(self.view.joints - self.lead_in)
 
 
-def plan_visits(planner: Planner, estimate: Estimate, taken: Views, count: int, start: Array) -> list[Visit]:
-    """The safe views of the board that add most to those `taken`, in an order of short travel.
+class ViewPlanner:
+    """Candidates are scattered in joint space around the views that scans use.
 
-    Candidates are scattered in joint space around the views that scans use. That suits any number of axes, and fits
-    the arm where it will work.
+    That suits any number of axes, and fits the arm where it will work.
     """
-    guard, body, random = planner.guard, planner.layout.body, np.random.default_rng(len(taken))
-    middle = estimate.base_from_board.translation
-    usual = [view.joints for view in planner.reachable(middle) or planner.reachable()] or [start]
-    scatter = np.where(body.chain.slides, 0.3 * planner.distance, 0.25) * random.uniform(0.2, 1.2, (TRIALS, 1))
-    scatter[:, -1] *= 1 if body.chain.slides[-1] else 4  # rolling the camera keeps the board in view
-    joints = random.choice(usual, TRIALS) + random.normal(0, scatter)
-    approaches = random.choice([-1.0, 1.0], joints.shape)
-    lead_ins = joints - LEAD_IN * body.units * approaches
 
-    safe = guard.allows(joints)
-    safe[safe] = guard.allows(lead_ins[safe]) & guard.sees(joints[safe], middle)
-    assert taken.chain
-    offered = foresee(estimate, _views(taken.board, taken.chain, joints[safe], approaches[safe]))
-    useful = np.flatnonzero(offered.seen.any(axis=1))[:CANDIDATES]
-    if not len(useful):
+    def __init__(self, planner: Planner) -> None:
+        self._planner, self._layout = planner, planner.layout
+        self._lower, self._upper = self._layout.chain.lower, self._layout.chain.upper
+
+    def guess(self, base_from_board: Pose | None = None) -> Estimate:
+        """The cell as its settings have it; by default with the board in the middle of the work area."""
+        layout = self._layout
+        board = base_from_board or Pose.from_rotvec((np.pi, 0, 0), (*layout.spot[:2], layout.table_z))
+        no_poses, no_errors = np.empty((0, 4, 4)), np.zeros((2, len(layout.chain)))
+        return Estimate(layout.lens, no_poses, layout.flange_from_camera, board, joint_errors=no_errors)
+
+    def confine(self, postures: list[Array]) -> None:
+        """Keep each joint, in all later plans, within the range that it has in these postures."""
+        self._lower, self._upper = np.min(postures, axis=0), np.max(postures, axis=0)
+
+    def visits(self, estimate: Estimate, taken: Views, count: int, start: Array) -> list[Visit]:
+        """The safe views of the board that add most to those `taken`, in an order of short travel."""
+        planner, body, random = self._planner, self._layout.body, np.random.default_rng(len(taken))
+        usual = [view.joints for view in planner.reachable()] or [start]
+        scatter = np.where(body.chain.slides, 0.3 * planner.distance, 0.25) * random.uniform(0.2, 1.2, (TRIALS, 1))
+        scatter[:, -1] *= 1 if body.chain.slides[-1] else 4  # rolling the camera keeps the board in view
+        joints = random.choice(usual, TRIALS) + random.normal(0, scatter)
+        approaches = random.choice([-1.0, 1.0], joints.shape)
+        lead_ins = joints - LEAD_IN * body.units * approaches
+
+        safe = self._allows(joints) & self._allows(lead_ins)
+        safe[safe] = planner.guard.sees(joints[safe], estimate.base_from_board.translation)
+        offered = replace(
+            taken,
+            names=np.flatnonzero(safe),
+            pixels=np.full((safe.sum(), *taken.pixels.shape[1:]), np.nan),
+            base_from_flange=body.chain.frames(joints)[safe, -1],
+            joints=joints[safe],
+            approaches=approaches[safe],
+        )
+        offered = foresee(estimate, offered) if safe.any() else offered
+        if not len(offered := offered[np.flatnonzero(offered.show_board)[:CANDIDATES]]):
+            raise CalibrationError(
+                Cause.FEW_VIEWS,
+                f"No safe posture shows the board {taken.board} well. Lay it in the middle of the work area, and "
+                "choose one that about fills the picture from the scanning distance.",
+            )
+        chosen = offered.names[most_telling(estimate, taken, offered, count)]
+        lead_in_of = {planner.view(joints[trial]): lead_ins[trial] for trial in chosen}
+        return [Visit(view, lead_in_of[view]) for view in planner.tour(list(lead_in_of), start)]
+
+    def sweep(self, taken: Views) -> list[View]:
+        """To and fro with the last joint that turns, about a view that shows the board well; empty if there is none."""
+        chain = self._layout.chain
+        for joint in np.flatnonzero(~chain.slides)[::-1]:
+            for middle in taken.joints[np.argsort(-taken.seen.sum(axis=1), kind="stable")]:
+                path = middle + np.linspace(-SWEEP, SWEEP, 9)[:, None] * np.eye(len(chain))[joint]
+                if self._allows(path).all():
+                    return [self._planner.view(path[-(leg % 2)]) for leg in range(SWEEP_LEGS + 1)]
         return []
-    chosen = useful[most_telling(estimate, taken, replace(offered[useful], mount_guess=taken.mount_guess), count)]
-    lead_in_of = {planner.view(joints[i]): lead_ins[i] for i in np.flatnonzero(safe)[chosen]}
-    return [Visit(view, lead_in_of[view]) for view in planner.tour(list(lead_in_of), start)]
 
-
-def plan_sweep(planner: Planner, taken: Views) -> list[View]:
-    """To and fro with the last joint that turns, about a view that shows the board well; empty if there is none."""
-    chain = planner.layout.chain
-    for joint in np.flatnonzero(~chain.slides)[::-1]:
-        for middle in taken.joints[np.argsort(-taken.seen.sum(axis=1), kind="stable")]:
-            path = middle + np.linspace(-SWEEP, SWEEP, 9)[:, None] * np.eye(len(chain))[joint]
-            if planner.guard.allows(path).all():
-                return [planner.view(path[-(leg % 2)]) for leg in range(SWEEP_LEGS + 1)]
-    return []
-
-
-def _views(board: Board, chain: Chain, joints: Array, approaches: Array) -> Views:
-    unseen = np.full((len(joints), len(board.corners), 2), np.nan)
-    return Views(board, np.arange(len(joints)), unseen, chain.frames(joints)[:, -1], chain, joints, approaches)
+    def _allows(self, postures: Array) -> Array:
+        return ((self._lower <= postures) & (postures <= self._upper)).all(axis=1) & self._planner.guard.allows(
+            postures
+        )

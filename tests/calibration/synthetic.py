@@ -39,18 +39,11 @@ def views(poses=None, *, board=BOARD, lens=LENS, seed=0, noise=0.1, position=1e-
     return Views(board, np.array([f"{i}.png" for i in range(len(poses))]), pixels, np.array(flanges))
 
 
-def sheet(board=BOARD, x=0.25, y=0.05, yaw=0.0):
-    """The board as OpenCV draws it, with a white margin of half a square."""
-    side, squares = 80, (board.across + 1, board.down + 1)
-    if board.marker:
-        picture = board.as_charuco().generateImage((side * squares[0], side * squares[1]))
-    else:
-        picture = np.kron(np.indices(squares[::-1]).sum(axis=0) % 2 * 255, np.ones((side, side))).astype(np.uint8)
-    return Sheet(np.pad(picture, side // 2, constant_values=255), board.size[0] + board.square, x, y, yaw)
-
-
 def frames(poses, board=BOARD, flange_from_camera=FLANGE_FROM_CAMERA, world=None):
-    renderer, world = Renderer(LENS), world or World(sheet=sheet(board))
+    renderer, world = (
+        Renderer(LENS),
+        world or World(sheet=Sheet(board.picture(), board.size[0] + board.square, 0.25, 0.05)),
+    )
     rendered = [Frame(renderer.frame(world, pose).image, name=f"{i}.png") for i, pose in enumerate(poses)]
     camera_from_flange = flange_from_camera.inverse()
     return [replace(f, base_from_flange=pose @ camera_from_flange) for f, pose in zip(rendered, poses, strict=True)]

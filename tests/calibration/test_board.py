@@ -12,7 +12,7 @@ from cell.calibration.corners import find_corners
 from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.printing import black_cells, board_pdf
 from cell.core.errors import InputError
-from tests.calibration.synthetic import BASE_FROM_BOARD, BOARD, LENS, cameras, frames, sheet
+from tests.calibration.synthetic import BASE_FROM_BOARD, BOARD, LENS, cameras, frames
 
 CHESS = Board.parse("chess:7x4:20")
 EVEN_ROWS = Board.parse("charuco:7x6:24:18:5X5_100")
@@ -40,7 +40,7 @@ def test_an_impossible_board_is_refused(text):
 
 @pytest.mark.parametrize("board", [BOARD, CHESS, replace(EVEN_ROWS, legacy=True)])
 def test_the_printed_pattern_is_opencvs(board):
-    drawn = sheet(board).picture[40:-40, 40:-40]
+    drawn = board.picture()[40:-40, 40:-40]
     printed = np.full_like(drawn, 255)
     for left, top, side in black_cells(board) * 80 / board.square:
         printed[round(top) : round(top + side), round(left) : round(left + side)] = 0

@@ -48,17 +48,33 @@ MISTAKES = {
     "inverted": (np.linalg.inv, Cause.INVERTED_POSES, "Invert each"),
     "fixed camera": (held_by_the_hand, Cause.FIXED_CAMERA, "0.73 m from the base"),
     "millimetres": (in_millimetres, Cause.LENGTH_UNIT, "millimetres"),
-    "degrees": (turned(lambda r: Rotation.from_euler("xyz", r.as_euler("xyz", degrees=True))), Cause.ANGLE_UNIT, "degrees were read as radians"),
-    "radians": (turned(lambda r: Rotation.from_euler("xyz", r.as_euler("xyz"), degrees=True)), Cause.ANGLE_UNIT, "fit as radians"),
-    "w first": (turned(lambda r: Rotation.from_quat(r.as_quat(scalar_first=True))), Cause.ROTATION_ORDER, "fit with w first"),
+    "degrees": (
+        turned(lambda r: Rotation.from_euler("xyz", r.as_euler("xyz", degrees=True))),
+        Cause.ANGLE_UNIT,
+        "degrees were read as radians",
+    ),
+    "radians": (
+        turned(lambda r: Rotation.from_euler("xyz", r.as_euler("xyz"), degrees=True)),
+        Cause.ANGLE_UNIT,
+        "fit as radians",
+    ),
+    "w first": (
+        turned(lambda r: Rotation.from_quat(r.as_quat(scalar_first=True))),
+        Cause.ROTATION_ORDER,
+        "fit with w first",
+    ),
     "KUKA": (turned(lambda r: Rotation.from_euler("xyz", r.as_euler("ZYX"))), Cause.ROTATION_ORDER, "KUKA"),
     "Staubli": (turned(lambda r: Rotation.from_euler("xyz", r.as_euler("XYZ"))), Cause.ROTATION_ORDER, "Staubli"),
-    "UR": (turned(lambda r: Rotation.from_euler("xyz", r.as_rotvec())), Cause.ROTATION_ORDER, "fit as a rotation vector"),
+    "UR": (
+        turned(lambda r: Rotation.from_euler("xyz", r.as_rotvec())),
+        Cause.ROTATION_ORDER,
+        "fit as a rotation vector",
+    ),
     "transposed": (turned(Rotation.inv), Cause.ROTATION_ORDER, "transposed"),
     "late": (lambda poses: np.roll(poses, 1, axis=0), Cause.SHIFTED_POSES, "throughout: each picture fits the next"),
     "one lost": (lambda poses: poses[np.r_[:6, 7 : len(poses), 0]], Cause.SHIFTED_POSES, "fits the previous"),
     "shuffled": (lambda poses: np.random.default_rng(1).permutation(poses), Cause.POSES_DO_NOT_FIT, "do not fit"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("mistake", MISTAKES)

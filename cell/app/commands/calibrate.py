@@ -1,32 +1,39 @@
 """`cell calibrate`."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 import numpy as np
 from cyclopts import Parameter
 
-from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stdout
+from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes, operator
+from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stderr, stdout
 from cell.calibration.board import DEFAULT_BOARD, Board
 from cell.calibration.calibration import Calibration
 from cell.calibration.solve import Calibrated
 from cell.core.errors import CellError, InputError
 from cell.core.files import atomic_write
-from cell.jobs.calibrate import Stage, Viewed, calibrate_run
-from cell.runs.run import open_run
+from cell.jobs.calibrate import Progress, Stage, Viewed, calibrate_run
 
-_GRADES = {0.003: "as good as an industrial arm gives", 0.015: "usual for a hobby arm", np.inf: "poor"}
+MILLIMETRE, DEGREE = 1e-3, np.pi / 180
+_GRADES = {0.003: "very good", 0.015: "usual for a hobby arm", np.inf: "poor"}
 
 
 def command(
     run: Path | None = None,
     /,
     *,
-    board: str = DEFAULT_BOARD,
+    board: str | None = None,
     out: Path | None = None,
-    thickness_mm: float = 0.0,
+    thickness_mm: float | None = None,
+    views: int = 30,
+    record: Path | None = None,
     picture: Annotated[bool, Parameter(show_default=False)] = True,
+    config: Config = DEFAULT_CONFIG,
+    yes: Yes = False,
+    dry_run: DryRun = False,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -37,22 +44,46 @@ def command(
     run
         A recording or a folder whose poses are the flange's. Without one, the arm takes the views.
     board
-        charuco:9x7:20:15:4X4_50 is squares across and down, square mm, marker mm and dictionary.
+        By default charuco:9x7:20:15:4X4_50, which is squares across and down, square mm, marker mm and dictionary.
         chess:9x6:18 is inner corners and square mm. `cell board` prints either.
     out
-        The calibration file; calibration.yaml unless the cell's settings name another.
+        The calibration file. By default the one that the cell's settings name, or calibration.yaml.
     thickness_mm
         The thickness of the plate that the board is glued to.
+    views
+        How many views the arm takes.
+    record
+        The recording of a live calibration. By default it goes in recordings/, beside the settings.
     picture
         Draw the residuals, in a PNG file beside the calibration.
     """
-    pattern = Board.parse(board)
-    if not 0 <= thickness_mm <= 200:
+    pattern = None if board is None else Board.parse(board)
+    if thickness_mm is not None and not 0 <= thickness_mm <= 200:
         raise InputError(f"--thickness-mm is {thickness_mm}. Give 0 to 200.")
-    out = out or Path("calibration.yaml")
-    refuse_to_overwrite(out, overwrite)
-    assert run
-    result = _follow(calibrate_run(open_run(run, flange_poses=True), pattern, thickness=thickness_mm / 1e3))
+    thickness = None if thickness_mm is None else thickness_mm * MILLIMETRE
+    if run:
+        from cell.runs.run import open_run
+
+        refuse_to_overwrite(out := out or Path("calibration.yaml"), overwrite)
+        result = _follow(calibrate_run(open_run(run, flange_poses=True), pattern, thickness=thickness))
+    else:
+        from cell.jobs.calibration_live import calibrate_live, lay_board
+        from cell.station.opening import open_cell
+        from cell.station.settings import Settings
+
+        settings, pattern = Settings.load(config), pattern or Board.parse(DEFAULT_BOARD)
+        refuse_to_overwrite(out := out or settings.calibration_path or settings.beside("calibration.yaml"), overwrite)
+        record = record or settings.beside(time.strftime("recordings/calibrate-%Y%m%d-%H%M%S.mcap"))
+        with open_cell(settings, confirm=operator(yes), dry_run=dry_run, calibrated=False) as station:
+            if station.simulation:
+                lay_board(station.simulation, pattern)
+            events = calibrate_live(station, pattern, record, views=views, thickness=thickness or 0.0)
+            next(events)  # the operator is asked first, and no spinner may hide the question
+            stderr.print(f"Recording to {record}.")
+            result = _follow(events)
+        if not settings.calibration_path or settings.calibration_path.resolve() != out.resolve():
+            stderr.print(f"For the cell to use this calibration, put `calibration: {out.resolve()}` in {config}.")
+
     result.calibration.save(out)
     residuals = out.with_name(f"{out.stem}-residuals.png") if picture else None
     if residuals:
@@ -63,11 +94,11 @@ def command(
     if as_json:
         emit(_fields(result.calibration) | {"path": str(out), "residuals": residuals and str(residuals)})
     else:
-        stdout.print("\n".join(_report(result.calibration)))
+        stdout.print("\n".join(_report(result)))
         stdout.print(f"Wrote {out}{f' and {residuals}' if residuals else ''}.")
 
 
-def _follow(events: Iterator[Stage | Viewed | Calibrated]) -> Calibrated:
+def _follow(events: Iterator[Progress]) -> Calibrated:
     with progress("Calibrating") as status:
         for event in events:
             match event:
@@ -86,29 +117,39 @@ def _fields(calibration: Calibration) -> dict[str, Any]:
     return {"camera_matrix": lens.matrix, "distortion": lens.distortion, **document, "table_z": calibration.table_z}
 
 
-def _report(calibration: Calibration) -> Iterator[str]:
+def _report(result: Calibrated) -> Iterator[str]:
+    calibration, chain = result.calibration, result.fit.views.chain
     lens, mount, verdict = calibration.lens, calibration.flange_from_camera, calibration.verdict
     assert verdict
 
-    def quoted(values: Any, names: Any, unit: float, digits: int = 2) -> str:
-        pairs = zip(values, (verdict.uncertainty[name] for name in names), strict=True)
-        return ", ".join(f"{value / unit:z.{digits}f} ± {doubt / unit:.{digits}f}" for value, doubt in pairs)
+    def quoted(values: Iterable[float], names: str, unit: float = 1.0) -> str:
+        pairs = zip(values, (verdict.uncertainty[name] for name in names.split()), strict=True)
+        return ", ".join(f"{value / unit:z.2f} ± {max(doubt / unit, 0.01):.2f}" for value, doubt in pairs)
 
-    millimetre, degree = 1e-3, np.pi / 180
     grade = next(words for most, words in _GRADES.items() if verdict.held_out_error < most * verdict.working_distance)
     yield (
-        f"Held-out error  {1e3 * verdict.held_out_error:.2f} mm at {1e3 * verdict.working_distance:.0f} mm "
-        f"({verdict.held_out_pixels:.2f} px, {verdict.views} views): {grade}"
+        f"Held-out error  {verdict.held_out_error / MILLIMETRE:.2f} mm ({verdict.held_out_pixels:.2f} px) "
+        f"at {verdict.working_distance / MILLIMETRE:.0f} mm, over {verdict.views} views: {grade}"
     )
-    yield f"In the base     a point on the board is known to {1e3 * verdict.base_uncertainty:.2f} mm"
-    yield f"Focal lengths   {quoted((lens.fx, lens.fy), ('fx_pixels', 'fy_pixels'), 1)} px"
-    yield f"Picture centre  {quoted((lens.cx, lens.cy), ('cx_pixels', 'cy_pixels'), 1)} px"
-    yield f"Camera at       {quoted(mount.translation, [f'camera_{a}' for a in 'xyz'], millimetre)} mm in the flange's frame"
-    yield f"Camera turned   {quoted(mount.as_rotvec(), [f'camera_about_{a}' for a in 'xyz'], degree)}° as a rotation vector"
+    yield f"In the base     a point on the board is within {verdict.base_uncertainty / MILLIMETRE:.2f} mm (95%)"
+    yield f"Focal lengths   {quoted((lens.fx, lens.fy), 'fx_pixels fy_pixels')} px"
+    yield f"Picture centre  {quoted((lens.cx, lens.cy), 'cx_pixels cy_pixels')} px"
+    yield "flange_from_camera, the camera in the flange's frame:"
+    yield f"  position      {quoted(mount.translation, 'camera_x camera_y camera_z', MILLIMETRE)} mm"
+    yield f"  rotvec        {quoted(mount.as_rotvec(), 'camera_about_x camera_about_y camera_about_z', DEGREE)}°"
     if calibration.table_z is not None:
-        yield f"Table at z      {quoted([calibration.table_z], ['table_z'], millimetre)} mm in the base frame"
+        yield f"Table at z      {quoted([calibration.table_z], 'table_z', MILLIMETRE)} mm in the base frame"
     if error := calibration.arm_error:
-        yield f"Arm's error     {1e3 * error.position:.2f} mm and {error.angle / degree:.3f}° an axis"
+        yield f"Arm's error     {error.position / MILLIMETRE:.2f} mm and {error.angle / DEGREE:.3f}° an axis"
+    joints = zip(calibration.joint_offsets, calibration.joint_backlash, chain.slides if chain else (), strict=True)
+    for number, (offset, backlash, slides) in enumerate(joints, 1):
+        unit, symbol = (MILLIMETRE, " mm") if slides else (DEGREE, "°")
+        yield (
+            f"Joint {number}         offset {quoted([offset], f'offset_{number}', unit)}{symbol}, "
+            f"backlash {quoted([backlash], f'backlash_{number}', unit)}{symbol}"
+        )
+    if "camera_delay" in verdict.uncertainty:
+        yield f"Camera's delay  {quoted([calibration.camera_delay], 'camera_delay', 1e-3)} ms"
     if verdict.dropped_views:
         yield f"Dropped {', '.join(verdict.dropped_views)}: they disagree with the other views."
     yield from verdict.notes
