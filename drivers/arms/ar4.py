@@ -174,6 +174,7 @@ class Ar4(SerialArm):
     def _sweep(self, chosen: list[int]) -> None:
         line = request("calibrate", calibrate=[*chosen, 0, 0, 0], offsets=[*self.settings.homing_offsets, 0, 0, 0])
         for _ in range(TRIES):
+            self._ask(request("hello"), "hello")  # an earlier sweep must be over, and all its replies heard
             self.link.pause(REPLY_TIME)
             self._catch_up()
             self._homing = True
@@ -221,9 +222,8 @@ class Ar4(SerialArm):
             raise DeviceError("The AR4 refused a goal as past its limits. Check `model`, and the HMI's limits.")
         if message.kind != "robot_pos":
             return
-        self._streaming, flag = False, message.fields["flag"]
-        if flag == "EB":
-            self._homing = False
+        self._streaming = self._homing = False
+        if (flag := message.fields["flag"]) == "EB":
             raise DeviceError("The AR4's stop button was pressed. Release it, then start again.")
         if re.fullmatch("EC[01]{6}", flag):
             joints = ", ".join(f"J{i}" for i, digit in enumerate(flag[2:], 1) if digit == "1")

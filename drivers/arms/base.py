@@ -169,6 +169,7 @@ class SerialArm(ABC):
         except PreemptedError:
             raise
         except BaseException:
+            self._holding = False  # so that the next move checks torque and alarms afresh
             with suppress(DeviceError, PreemptedError):  # the first failure is the one to report
                 self._stand_still()
             raise

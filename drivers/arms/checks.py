@@ -15,6 +15,7 @@ from cell.station.arm import Body, Reading
 Answer = TypeVar("Answer")
 
 TRIES = 15
+SWERVE, TIMING = 0.4, 0.005  # leeway for a sample between its neighbours, in degrees or millimetres and in seconds
 CONTRADICTION = "The arm's replies contradict each other. Check the cable, and keep it away from the motors' wires."
 
 
@@ -47,10 +48,14 @@ class Votes:
             if len(samples) < 3:
                 continue
             low, middle, high = np.sort(samples, axis=0)
-            may_move = moving or tried > TRIES / 2  # by hand, or as it brakes
-            travel = 1.5 * body.top_speeds * (times[2] - times[0]) * may_move
-            # Real motion does not turn back within three samples, so the second is the median.
-            if (high - low <= slack + travel).all() and (np.abs(samples[1] - middle) <= slack).all():
+            lenient = tried > TRIES / 2  # it may be moved by hand, or be braking
+            span = times[2] - times[0] + 1e-9
+            close = high - low <= slack + 1.5 * body.top_speeds * span * (moving or lenient)
+            in_order = np.abs(samples[1] - middle) <= slack
+            velocity = (samples[2] - samples[0]) / span
+            swerve = np.abs(samples[1] - samples[0] - velocity * (times[1] - times[0]))
+            steady = swerve <= SWERVE * body.units + TIMING * np.abs(velocity)
+            if (close & in_order & (steady | lenient)).all():
                 self._last = middle.copy()
                 return Reading(middle, times[1])
         raise DeviceError(CONTRADICTION)

@@ -123,8 +123,9 @@ class MyCobot(SerialArm):
         self._tell(Command.MOVE, pack_angles(goal) + bytes([max(int(speed * 100 + 1e-9), 1)]))
 
     def _finished(self) -> bool:
+        if self._query(Command.IS_POWERED) == 0:
+            raise DeviceError("The arm's servos have switched off. Check its stop button and supply, then start again.")
         if code := self._query(Command.ERROR):
-            self._holding = False  # taking hold again clears the alarm
             raise DeviceError(f"The arm refuses to move: {explain_error(code)}. Free the arm, then start again.")
         return self._query(Command.IS_MOVING) == 0
 

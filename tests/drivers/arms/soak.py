@@ -15,7 +15,7 @@ from drivers.sim.firmware.so101 import ZEROS
 from tests.drivers.arms.rig import wired
 
 UNPLUG_EVERY = 40
-WRONG = 0.25  # degrees or millimetres between a resting arm's accepted reading and the truth
+WRONG, WRONG_ON_THE_WAY = 0.05, 1.0  # degrees or millimetres between an accepted reading and the truth
 
 
 @dataclass
@@ -71,7 +71,9 @@ def soak(name, moves, seed=0, noise_rate=1e-3):
                 arm.home()
                 arm.start(goal, random.uniform(0.2, 0.8))
                 while (reading := arm.read()).moving:
-                    tally.worst_on_the_way = max(tally.worst_on_the_way, rig.off_by(reading.joints, reading.time))
+                    error = rig.off_by(reading.joints, reading.time)
+                    tally.wrong_poses += error > WRONG_ON_THE_WAY
+                    tally.worst_on_the_way = max(tally.worst_on_the_way, error)
                     rig.clock.sleep(0.1)
                     if rig.clock.now() > pulled_at:
                         firmware.inject("unplugged")

@@ -134,7 +134,6 @@ def test_a_short_soak(name):
     tally = soak(name, moves=50, seed=1)
     assert tally.commands >= tally.arrived >= 44
     assert tally.wrong_poses == tally.commands_outside_limits == tally.left_moving == 0
-    assert tally.worst_on_the_way < 1.5
 
 
 def test_a_mycobot_reading_with_a_spoiled_digit_is_outvoted():

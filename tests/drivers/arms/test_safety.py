@@ -1,6 +1,7 @@
 import errno
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import serial
@@ -108,6 +109,29 @@ def test_an_arm_that_is_not_homed_or_has_reset_neither_moves_nor_gives_a_pose(na
             assert rig.off_by(rig.arm.move(rig.goal(), 0.5).joints) < 0.06
             rig.firmware.inject("reset")
             rig.clock.sleep(3)
+
+
+@pytest.mark.parametrize("name", ["grbl", "ar4"])
+def test_a_stop_ends_homing_or_says_that_it_cannot(name):
+    with wired(name, ready=False, joints=[-0.1] * {"grbl": 3, "ar4": 6}[name]) as rig:
+        rig.arm.connect()
+        pool = ThreadPoolExecutor(1)
+        stops = []
+
+        def stop():
+            stops.append(pool.submit(rig.arm.stop))
+            rig.arm.link.preempt.wait()
+
+        at(rig, 2.0, stop)
+        with pool, pytest.raises(ArmStoppedError):
+            rig.arm.home()
+        refusal = stops[0].exception()
+        assert "stop button" in str(refusal) if name == "ar4" else refusal is None and rig.is_still()
+        assert not rig.arm.homed
+        rig.clock.sleep(20)
+        rig.arm.hold()
+        rig.arm.home()
+        assert rig.off_by(rig.arm.read().joints) < 0.06
 
 
 def test_the_ar4_stays_homed_between_programs_until_it_resets():
