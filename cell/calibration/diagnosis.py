@@ -56,16 +56,16 @@ def check_motion(base_from_flange: Array) -> None:
 
 def check_poses(found: HandEye, views: Views, shown: Array, camera_from_board: Array) -> None:
     """Test the poses as they were read against other readings. `views` has every picture; `shown` have the board."""
-    given = views.base_from_flange[shown]
+    given, symmetries = views.base_from_flange[shown], views.board.symmetries
     # Turns that hand and camera agree on are real. If those are too few, every reading fits, and none means anything.
-    if np.median(angle_gaps(given, camera_from_board, 1)) < MIN_SWING:
+    if np.median(angle_gaps(given, camera_from_board, symmetries).min(axis=1)) < MIN_SWING:
         check_motion(given)
     if found.misfit > BEYOND_DOUBT:
         _try_other_readings(found, views, shown, camera_from_board)
     if found.misfit > MAX_MISFIT:
         from cell.calibration.readings import positions_fit
 
-        if positions_fit(given, camera_from_board):
+        if positions_fit(given, camera_from_board, symmetries):
             raise CalibrationError(
                 Cause.ANGLE_UNIT,
                 "The poses' positions fit the pictures, but their rotations do not, in any usual order. "
@@ -122,7 +122,8 @@ def check_square_size(fit: Fit, gain: float) -> bool:
     systematic error can pass for a few percent of scale, but then the gain is slight.
     """
     board, scale, doubt = fit.views.board, fit.estimate.scale, np.sqrt(fit.covariance[SCALE, SCALE])
-    if abs(scale - 1) < 3 * doubt or (gain < 1.2 and abs(scale - 1) < 2.5 * MAX_SCALE_ERROR):
+    chance = (3 + 12 / len(fit.views)) * doubt  # few views leave the doubt itself in doubt
+    if abs(scale - 1) < chance or (gain < 1.2 and abs(scale - 1) < 2.5 * MAX_SCALE_ERROR):
         return True
     if abs(scale - 1) > MAX_SCALE_ERROR:
         fitting = replace(board, square=scale * board.square, marker=scale * board.marker)

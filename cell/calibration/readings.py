@@ -9,6 +9,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from cell.calibration.errors import Cause
+from cell.calibration.hand_eye import turns
 from cell.core.arrays import Array
 
 # By scipy's name for them, the likeliest first.
@@ -47,18 +48,25 @@ def other_readings(poses: Array, names: Array) -> Iterator[Reading]:
         yield Reading(cause, f"{finding} Convert the poses again that way.", reread)
 
 
-def positions_fit(base_from_flange: Array, camera_from_board: Array) -> bool:
+def positions_fit(base_from_flange: Array, camera_from_board: Array, symmetries: int) -> bool:
     """Whether some mount explains where the flange went, however it was turned."""
-    board_from_camera, hand = np.linalg.inv(camera_from_board), base_from_flange[:, :3, 3]
+    board_from_camera = turns(symmetries) @ np.linalg.inv(camera_from_board)[:, None]
+    hand, each = base_from_flange[:, :3, 3], np.arange(len(base_from_flange))
     hand = (hand - hand.mean(axis=0)) / max(np.linalg.norm(hand.std(axis=0)), 1e-12)
 
-    def gaps(flange_in_camera: Array) -> Array:
-        path = board_from_camera[:, :3] @ np.append(flange_in_camera, 1)
-        path = (path - path.mean(axis=0)) / np.linalg.norm(path.std(axis=0))
-        left, _, right = np.linalg.svd(path.T @ hand)
-        return (path @ left @ right - hand).ravel()
+    def gaps(flange_in_camera: Array, chosen: Array) -> Array:
+        """(V, symmetries, 3), once the path by the `chosen` turns is laid over the arm's."""
+        paths = board_from_camera[..., :3, :] @ np.append(flange_in_camera, 1)
+        paths = (paths - paths[each, chosen].mean(axis=0)) / np.linalg.norm(paths[each, chosen].std(axis=0))
+        left, _, right = np.linalg.svd(paths[each, chosen].T @ hand)
+        return paths @ left @ right - hand[:, None]
 
-    return bool(np.sqrt(2 * least_squares(gaps, np.zeros(3), max_nfev=30).cost / len(hand)) < 0.08)
+    chosen = np.zeros(len(hand), int)
+    for _ in range(3):
+        found = least_squares(lambda x, k: gaps(x, k)[each, k].ravel(), np.zeros(3), args=(chosen,), max_nfev=30)
+        misses = np.linalg.norm(gaps(found.x, chosen), axis=-1)
+        chosen = misses.argmin(axis=1)
+    return bool(np.sqrt(np.mean(misses.min(axis=1) ** 2)) < 0.08)
 
 
 def _shifts(poses: Array, names: Array) -> Iterator[Reading]:

@@ -32,11 +32,11 @@ def solve(all_views: Views, width: int, height: int, thickness: float = 0.0) -> 
     diagnosis.check_count(shown.sum(), "show the board")
     lens_fit = fit_lens(views := all_views[shown], width, height)
     diagnosis.check_pictures(lens_fit)
+    views = replace(views, pixels=np.where(_stray_corners(lens_fit)[..., None], np.nan, views.pixels))
     start, poses = lens_fit.estimate, lens_fit.estimate.camera_from_board
 
     problem, guess = (views.base_from_flange, poses, views.board.symmetries), views.mount_guess
     hand_eye, turned = start_from_guess(*problem, guess) if guess else solve_with_turns(*problem)
-    poses = poses @ turns(views.board.symmetries)[turned]
     if guess:
         notes.append("This arm cannot turn about two axes, so the camera's position partly rests on the settings.")
     else:
@@ -45,6 +45,7 @@ def solve(all_views: Views, width: int, height: int, thickness: float = 0.0) -> 
     views = replace(
         views, pixels=np.array([views.board.renumbered(*each) for each in zip(views.pixels, turned, strict=True)])
     )
+    poses = poses @ turns(views.board.symmetries)[turned]
     offsets = np.zeros((2, views.joints.shape[1]))
     start = Estimate(start.lens, poses, hand_eye.flange_from_camera, hand_eye.base_from_board, hand_eye.scale, offsets)
 
@@ -76,6 +77,12 @@ def _fit_without(views: Views, start: Estimate, dropped: Array) -> Fit:
         diagnosis.check_motion(views.base_from_flange[~dropped])
     start = replace(start, camera_from_board=start.camera_from_board[~dropped])
     return fit_all(views[~dropped], start, free_scale=True)
+
+
+def _stray_corners(fit: Fit) -> Array:
+    """Marks those far worse than the rest of their view, such as one that a finger half hides."""
+    errors = np.linalg.norm(fit.corner_errors, axis=-1)
+    return errors > np.maximum(6 * np.nanmedian(errors, axis=1, keepdims=True), 0.5)
 
 
 def _outlier(fit: Fit) -> Array:

@@ -105,7 +105,7 @@ class _Session:
     def by_hand(self) -> Generator[Progress | None, None, None]:
         yield Stage("Guide the camera around the board, tilted and rolled, and let it rest for each view")
         for frame in self.station.rests(self.planned):
-            yield self._take(frame)
+            yield self._take(frame, self.station.motion.approach)
 
     def driven(self, search: list[View]) -> Generator[Progress | None, None, None]:
         yield Stage("Looking for the board")
@@ -155,7 +155,7 @@ class _Session:
                     self.calibrator.add_moving(frame)
                 yield None
 
-    def _take(self, frame: Frame, approach: Array | None = None) -> Viewed:
+    def _take(self, frame: Frame, approach: Array) -> Viewed:
         frame = replace(frame, name=f"view {self.recorder.frames}")
         self._record(frame, "view", approach=approach)
         corners = self.calibrator.add(frame, approach)

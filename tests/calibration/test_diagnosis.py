@@ -139,6 +139,7 @@ def test_outlying_views_are_dropped_and_named():
     good = views()
     good.base_from_flange[3, :3, 3] += (0.05, 0, 0)
     good.base_from_flange[9, :3, 3] += (0, 0.002, 0)
+    good.pixels[5, 20:23] += 15  # a few stray corners do not cost the view
     good.pixels[12] += np.random.default_rng(0).normal(0, 2, good.pixels[12].shape)
     calibration = solve(good, 640, 480).calibration
     assert calibration.verdict.dropped_views == ("3.png", "9.png", "12.png")
