@@ -2,7 +2,7 @@
 # Lengths are millimetres. `cell check` tests this file.
 
 arm:
-  driver: mycobot280           # or mycobot320, so101; `cell init ARM --simulated` suits the rest to it
+  driver: mycobot280           # for another arm, run `cell init ARM --simulated`
   manual: false                # true: you move the arm by hand, and a view is taken wherever it rests
 
 camera:
@@ -14,7 +14,7 @@ camera:
   radius_mm: 25                # of a ball about the lens that holds the whole camera
   looks_along: +z              # the flange axis that the camera faces, before its tilt
   picture_down: +y             # the flange axis towards the bottom of the picture
-  tilt_deg: 0                  # towards the bottom of the picture
+  tilt_deg: 30                 # towards the bottom of the picture
 
 tool:
   length_mm: 30                # from the flange to the tip; 0 for no tool

@@ -5,6 +5,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.station.arm import Reading
 from cell.station.camera import Camera, CameraMemory, Picture, best_exposure, best_focus
-from cell.station.motion import Motion
+from cell.station.motion import RECENT, Motion
 from cell.station.pictures import FingerFinder, flaw, same_view
 from cell.station.settings import Settings
 
@@ -24,8 +25,8 @@ STILL = 0.2
 """Degrees or millimetres by which a joint's readings may differ across a picture."""
 NEW_ANGLE, NEW_SHARE = math.radians(4), 0.25
 """The turn, or the shift as a share of the scanning distance, after which a picture must have changed."""
-LONGEST_GAP = 0.35
-"""Seconds between two readings of a moving arm, beyond which no pose is interpolated."""
+INTERPOLATION_DOUBT = 0.4
+"""Degrees or millimetres by which an interpolated joint may be off before its picture is dropped."""
 LONGEST_DROUGHT = 5.0
 
 log = logging.getLogger("cell")
@@ -33,6 +34,10 @@ log = logging.getLogger("cell")
 
 class BadPictureError(DeviceError):
     """The picture is dark, saturated or blurred."""
+
+
+class RestlessError(DeviceError):
+    """The arm moved while the picture was taken."""
 
 
 class Capture:
@@ -57,26 +62,29 @@ class Capture:
             picture = self.camera.fresh()
             after = self._motion.joints()
             if not self._are_alike(before, after):
-                problem = DeviceError("The arm does not keep still. Check that nothing pushes or shakes it.")
+                problem: DeviceError = RestlessError(
+                    "The arm does not keep still. Check that nothing pushes or shakes it."
+                )
             elif fault := flaw(picture.image, at_rest=True):
                 problem = BadPictureError(fault)
             else:
-                return self._frame(picture, (before + after) / 2)
+                return self._frame(picture, (before + after) / 2, self._motion.approach)
         raise problem
 
     def stream(self) -> Iterator[Frame]:
         """The newest picture each time, with the joints interpolated to the moment its light came in."""
-        readings: deque[Reading] = deque(maxlen=256)
-        arm, good_at = self._motion.arm, None
-        self._motion.joints()  # an arm that is not homed has no pose to give
+        readings: deque[tuple[Reading, Array]] = deque(maxlen=256)
+        good_at = None
         while True:
             self._motion.raise_if_stopped()
-            readings.append(arm.read())
+            reading = self._motion.read(max_age=RECENT)
+            if not readings or reading is not readings[-1][0]:
+                readings.append((reading, self._motion.approach))
             picture = self.camera.newest()
-            readings.append(arm.read())
-            joints, fault = self._joints_at(picture.time - self._delay, readings), flaw(picture.image, at_rest=False)
-            if joints is not None and not fault:
-                yield self._frame(picture, joints)
+            readings.append((self._motion.read(), self._motion.approach))
+            posture, fault = self._posture_at(picture.time - self._delay, readings), flaw(picture.image, at_rest=False)
+            if posture and not fault:
+                yield self._frame(picture, *posture)
                 good_at = None
             elif picture.time - (good_at := good_at or picture.time) > LONGEST_DROUGHT:
                 raise BadPictureError(fault or "The arm answers too slowly to pose pictures in motion. Check its link.")
@@ -111,33 +119,35 @@ class Capture:
         focus = kept.focus if chosen.focus is None else chosen.focus
         self.camera.set_controls(focus, kept.exposure if chosen.exposure is None else chosen.exposure)
 
-    def _remember(self, **found: object) -> None:
-        self.memory = CameraMemory(**vars(self.memory) | found)
+    def _remember(self, **found: Any) -> None:
+        self.memory = replace(self.memory, **found)
         if self._path:
             self.memory.save(self._path)
 
     def _are_alike(self, joints: Array, others: Array) -> bool:
         return bool((np.abs(joints - others) <= STILL * self._layout.body.units).all())
 
-    def _joints_at(self, time: float, readings: deque[Reading]) -> Array | None:
-        after = readings[-1]
-        for before in reversed(readings):
-            if before.time <= time:
-                gap = after.time - before.time
-                if gap <= 0:  # the picture is younger than the last reading
-                    return None if before.moving else before.joints
-                if gap > LONGEST_GAP and not self._are_alike(before.joints, after.joints):
+    def _posture_at(self, time: float, readings: deque[tuple[Reading, Array]]) -> tuple[Array, Array] | None:
+        """The joints and their approach, from the readings on either side of that time."""
+        for i in range(len(readings) - 1, 0, -1):
+            (before, behind), (after, ahead), earlier = readings[i - 1], readings[i], readings[max(i - 2, 0)][0]
+            if before.time <= time <= after.time:
+                gap, travel = after.time - before.time, after.joints - before.joints
+                # Steady motion interpolates exactly, so the doubt comes from the change of speed.
+                steady = (before.joints - earlier.joints) * gap / max(before.time - earlier.time, 1e-3)
+                if (np.abs(travel - steady) / 4 > INTERPOLATION_DOUBT * self._layout.body.units).any():
                     return None
-                return before.joints + (after.joints - before.joints) * (time - before.time) / gap
-            after = before
+                share = (time - before.time) / max(gap, 1e-9)
+                return before.joints + share * travel, behind + share * (ahead - behind)
         return None
 
-    def _frame(self, picture: Picture, joints: Array) -> Frame:
+    def _frame(self, picture: Picture, joints: Array, approach: Array) -> Frame:
         self._check_that_the_view_follows(picture.image, self._layout.base_from_camera(joints))
+        true_joints = self._calibration.corrected_joints(joints, approach) if self._calibration else joints
         frame = Frame(
             picture.image,
             picture.time - self._delay,
-            base_from_flange=self._layout.chain.forward(joints),
+            base_from_flange=self._motion.arm.body.chain.forward(true_joints),
             joints=joints,
             mask=self.memory.mask,
         )

@@ -1,7 +1,6 @@
 """Which postures and paths are safe. The arm is capsules; the table is a plane; parts and keep-outs are boxes."""
 
 import math
-from functools import cached_property
 from itertools import combinations, product
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from cell.core.arrays import Array
 from cell.core.errors import CellError, InputError
+from cell.station.detour import find_detour
 from cell.station.distances import between_segments, to_box
 from cell.station.layout import Layout
 
@@ -18,7 +18,9 @@ SPARE = 0.004
 """Planned postures keep this much more than the margin, since an arm settles a little off its goal."""
 BRACKET_RADIUS = 0.008
 SIGHT_RADIUS = 0.02
-DETOURS = 400
+SAMPLES = 400
+BETWEEN_LINKS = 0.005
+"""The margin between two links, whose places relative to each other are known well."""
 
 
 class UnsafeMoveError(CellError):
@@ -45,22 +47,22 @@ class Guard:
         self._names += [(names[j], names[i]) for i, j in self._pairs]
 
         # How things lie by construction is no collision: neighbouring links overlap, and the base is on the table.
-        self._postures = np.random.default_rng(0).uniform(
-            self.chain.lower, self.chain.upper, (DETOURS, len(self.chain))
-        )
-        gaps = self._gaps(self._postures)
+        postures = np.random.default_rng(0).uniform(self.chain.lower, self.chain.upper, (SAMPLES, len(self.chain)))
+        gaps = self._gaps(postures)
         usual, fixed = np.median(gaps, axis=0), np.ptp(gaps, axis=0) < 1e-3
-        self._least = np.where(self._own, np.minimum(layout.margin, usual / 2), layout.margin)
         on_hand = np.array([name in hand for name, _ in self._names])
+        own_margins = np.minimum(np.where(on_hand, layout.margin, BETWEEN_LINKS), usual / 2)
+        self._least = np.where(self._own, own_margins, layout.margin)
         self._least[np.where(self._own, (usual <= 0) | fixed, fixed & ~on_hand)] = -np.inf
         self._spare = np.where(self._own, 0.0, SPARE)
-        origins = self.chain.frames(self._postures)[:, 1:-1, None, :3, 3]
-        reach = np.linalg.norm(self._capsules(self._postures)[1][:, None] - origins, axis=-1).max(axis=(0, 2))
+        origins = self.chain.frames(postures)[:, 1:-1, None, :3, 3]
+        reach = np.linalg.norm(self._capsules(postures)[1][:, None] - origins, axis=-1).max(axis=(0, 2))
         self._levers = np.where(self.chain.slides, 1.0, 1.1 * reach)
 
     def allows(self, postures: Array) -> Array:
         """Which of (m, n) postures a plan may use."""
-        return self.chain.within_limits(postures) & (self._gaps(postures) >= self._least + self._spare).all(axis=1)
+        is_clear = (self._gaps(postures) >= self._least + self._spare).all(axis=1)
+        return np.asarray(is_clear & self.chain.within_limits(postures))
 
     def sees(self, postures: Array, target: Array) -> Array:
         """From which of (m, n) postures neither a link nor a keep-out box hides `target` from the camera."""
@@ -88,24 +90,10 @@ class Guard:
             return [goal]
 
         def is_clear(one: Array, other: Array) -> bool:
-            path = self._path(one, other)
-            return not (self._danger(path[::10], floor) or self._danger(path, floor))
+            return bool((self._gaps(self._path(one, other)) >= floor).all())
 
-        # Detours are drawn from between the straight line and postures known to be safe.
-        random = np.random.default_rng(0)
-        on_line = start + random.random((len(self._safe_postures), 1)) * (goal - start)
-        vias = np.vstack([on_line + share * (self._safe_postures - on_line) for share in (0.15, 0.3, 0.6, 1.0)])
-        vias = vias[self.allows(vias)]
-        from_start, to_goal = [], []
-        for via in vias[np.argsort(self.travel(start, vias) + self.travel(vias, goal), kind="stable")][:DETOURS]:
-            leaves, arrives = is_clear(start, via), is_clear(via, goal)
-            if leaves and arrives:
-                return [via, goal]
-            from_start += [via] * leaves
-            to_goal += [via] * arrives
-        for first, second in product(from_start[:12], to_goal[:12]):
-            if is_clear(first, second):
-                return [first, second, goal]
+        if detour := find_detour(start, goal, self.chain.lower, self.chain.upper, is_clear):
+            return detour
         raise UnsafeMoveError(
             f"No safe path was found: on the direct one, {danger}. Jog the arm clear, then try again."
         )
@@ -120,15 +108,11 @@ class Guard:
         gaps = np.where(self._own | np.isinf(self._least), np.inf, self._gaps(path).min(axis=0))
         return f"{gaps.min() * 1000:.0f} mm, between {' and '.join(self._names[gaps.argmin()])}"
 
-    @cached_property
-    def _safe_postures(self) -> Array:
-        return self._postures[self.allows(self._postures)]
-
     def _checked(self, goal: ArrayLike) -> Array:
         joints, chain, quote = np.array(goal, float), self.chain, self.layout.body.quote
         if joints.shape != (len(chain),) or not np.isfinite(joints).all():
             raise InputError(f"A posture of this arm is {len(chain)} finite numbers, not {joints.tolist()}.")
-        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)):
+        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)).tolist():
             raise UnsafeMoveError(
                 f"{chain.names[i]} may not go to {quote(i, joints[i])}: its limits in this cell are "
                 f"{quote(i, chain.lower[i])} and {quote(i, chain.upper[i])}. Nothing was sent."

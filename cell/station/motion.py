@@ -1,18 +1,20 @@
 """The one way in which the arm moves: along a checked route, once the operator has agreed, until anyone says stop."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cell.calibration.calibration import Calibration
 from cell.core.arrays import Array
+from cell.core.clock import Clock
 from cell.core.documents import choices
 from cell.core.errors import CellError, DeviceError, InputError
 from cell.geometry.pose import Pose
-from cell.station.arm import Arm, ArmStoppedError, NotHomedError
+from cell.station.arm import Arm, ArmStoppedError, NotHomedError, Reading
 from cell.station.guard import Guard, UnsafeMoveError
 
 Confirm = Callable[[str], bool]
@@ -21,6 +23,9 @@ Confirm = Callable[[str], bool]
 PARKED = 5.0
 """Degrees or millimetres from the rest posture within which the arm counts as parked."""
 LONGEST_JOG = 30.0
+RECENT = 0.03
+JITTER = 0.1
+"""Degrees or millimetres by which the readings of a resting joint differ."""
 FEW_AXES_SLACK = 0.1
 """Radians by which an arm of under six axes may miss a wanted orientation."""
 
@@ -38,17 +43,23 @@ class DryRunError(CellError):
 @dataclass(eq=False)
 class Motion:
     arm: Arm
+    clock: Clock
     guard: Guard
     speed: float
     """The cap, as a share of the arm's top speeds."""
     confirm: Confirm | bool = False
     dry_run: bool = False
     manual: bool = False
+    calibration: Calibration | None = None
 
     def __post_init__(self) -> None:
         self._layout = self.guard.layout
-        self._agreed = self._halted = False
+        self._agreed = self._halted = self._was_homed = False
         self._stop, self._driving = threading.Event(), threading.Lock()
+        self._anchor: Array | None = None
+        self._last: tuple[Reading, float] | None = None
+        self.approach = np.zeros(len(self._layout.chain))
+        """Where each joint is in its backlash: +1 if it last moved up, -1 if down."""
 
     def stop(self) -> None:
         """Halt and hold, from any thread. The job under way, and every move until `resume`, raises ArmStoppedError."""
@@ -68,36 +79,52 @@ class Motion:
         if self.stopped:
             raise ArmStoppedError("The cell was stopped. The arm holds its place until it is resumed.")
 
-    def joints(self) -> Array:
+    def read(self, max_age: float = 0.0) -> Reading:
+        """A confirmed reading. One that came in under `max_age` seconds ago is used again, to spare a slow line."""
+        if (last := self._last) and self.clock.now() - last[1] < max_age:
+            return last[0]
         if not self.arm.homed:
             raise NotHomedError("The arm is not homed, so it does not know where it is. Run `cell park`.")
-        return self.arm.read().joints
+        return self._followed(self.arm.read())
+
+    def joints(self) -> Array:
+        return self.read().joints
 
     def home(self) -> None:
-        """Let an arm that does not know where it is find out. Every planned move begins with this."""
+        """Let an arm that does not know where it is find out."""
         if not self.arm.homed:
             self._ask("Plan: home the arm. Each joint sweeps to its switch, unchecked. Clear all the space around it.")
             with self._in_control():
                 self.arm.home()
 
+    def ensure_homed(self) -> None:
+        """Home before the first move. An arm that loses its place later stays put, for by then parts are in its way."""
+        if self._was_homed and not self.arm.homed:
+            raise NotHomedError("The arm has reset and lost its place. Clear its space, then run `cell park`.")
+        self.home()
+        self._was_homed = True
+
     def agree(self, purpose: str, goals: Sequence[Array]) -> None:
         """Show the whole of a job's plan before its first move. The operator is asked once while the cell is open."""
-        self.home()
+        self.ensure_homed()
         if not self._agreed:
             if self.confirm is not True or self.dry_run or self.manual:
                 self._ask(self.describe(purpose, goals))
             self._agreed = True
 
     def describe(self, purpose: str, goals: Sequence[Array]) -> str:
-        """A plan in words. Raises if there is no safe route through the goals."""
+        """A plan in words. Raises if there is no safe route to any of the goals."""
         postures, body = [self.joints()], self._layout.body
         for goal in goals:
-            postures += self.guard.route(postures[-1], goal)
+            with suppress(UnsafeMoveError) if len(goals) > 1 else nullcontext():  # a scan goes on without that view
+                postures += self.guard.route(postures[-1], goal)
+        if len(postures) == 1:
+            raise UnsafeMoveError("No safe path leads anywhere from here. Jog the arm clear, then try again.")
         seconds = self.guard.travel(np.array(postures[:-1]), np.array(postures[1:])).sum() / self.speed
         ranges = zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True)
         return "\n".join(
             [
-                f"Plan: {purpose}, in {len(postures) - 1} move(s) at {self.speed:.0%} speed, {seconds:.0f} s of travel.",
+                f"Plan: {purpose}, in {len(postures) - 1} move(s), {seconds:.0f} s at {self.speed:.0%} speed.",
                 *(
                     f"  {name}: {body.quote(i, low)} to {body.quote(i, high)}"
                     for i, (name, low, high) in enumerate(ranges)
@@ -112,17 +139,22 @@ class Motion:
         self.agree(purpose, [goal])
         with self._in_control():
             for posture in self.guard.route(self.joints(), goal):
-                self.arm.move(posture, self.speed)
+                self._followed(self.arm.move(posture, self.speed))
 
-    def glide(self, goals: Sequence[Array], speed: float | None = None) -> Iterator[None]:
-        """Pass through postures, yielding again and again on the way. Closing the iterator halts the arm."""
+    def glide(self, goals: Sequence[Array], speed: float | None = None) -> Generator[None, None, None]:
+        """Pass through postures, yielding again and again on the way. Closing the iterator halts the arm.
+
+        The caller sets the pace, by waiting for a picture at each step.
+        """
         self.agree(f"pass through {len(goals)} posture(s)", goals)
         with self._in_control():
             for goal in goals:
                 for posture in self.guard.route(self.joints(), goal):
                     self.arm.start(posture, min(speed or self.speed, self.speed))
-                    while self.arm.read().moving:
+                    reading = self.read()
+                    while reading.moving:
                         yield
+                        reading = self.read(max_age=RECENT)
                     self.raise_if_stopped()
 
     def jog_joint(self, joint: int | str, amount: float) -> None:
@@ -131,12 +163,12 @@ class Motion:
         if joint not in (*names, *range(len(names))):
             raise InputError(f"This arm has no joint {joint!r}. {choices(str(joint), names)}")
         step[names.index(joint) if isinstance(joint, str) else joint] = amount
-        self.home()
+        self.ensure_homed()
         self._jog(self.joints() + step)
 
     def jog(self, shift: ArrayLike = (0, 0, 0), turn: ArrayLike = (0, 0, 0)) -> None:
         """Shift the flange, and turn it about its origin by a rotation vector, both in the base's axes."""
-        self.home()
+        self.ensure_homed()
         goal = self._layout.chain.forward(self.joints()).stepped(np.concatenate([shift, turn]))
         if not np.isfinite(joints := self._solve(goal)).all():
             raise UnsafeMoveError("The arm cannot reach any farther that way. Jog a single joint instead.")
@@ -144,7 +176,7 @@ class Motion:
 
     def hover(self, base_from_flange: Pose, height: float = 0.05) -> Pose:
         """Bring the flange `height` above a pose, or up to 0.1 m higher if safety needs it. Returns where it went."""
-        self.home()
+        self.ensure_homed()
         for lift in height + np.linspace(0, 0.1, 11):
             joints = self._solve(Pose.from_translation((0, 0, lift)) @ base_from_flange, self.guard.allows)
             if np.isfinite(joints).all():
@@ -163,10 +195,22 @@ class Motion:
     def release(self, *, supported: bool = False) -> None:
         """Switch torque off. Unless the arm is parked, the operator must be holding it: `supported`."""
         if not (supported or self.parked):
-            raise NotConfirmedError("The arm is not parked, and would fall. Run `cell park`, or hold it and confirm.")
+            raise NotConfirmedError("The arm is not parked, and would fall. Run `cell park`, or hold it: --holding.")
         if self.dry_run:
             raise DryRunError("Plan: switch the torque off.\nThis is a dry run, so nothing changed.")
         self.arm.release()
+
+    def _followed(self, reading: Reading) -> Reading:
+        anchor = reading.joints if self._anchor is None else self._anchor
+        travel = np.where(
+            np.abs(reading.joints - anchor) > JITTER * self._layout.body.units, reading.joints - anchor, 0
+        )
+        self._anchor, self._last = anchor + travel, (reading, self.clock.now())
+        if self.calibration:
+            self.approach = self.calibration.approach_after(self.approach, travel)
+        else:
+            self.approach = np.where(travel, np.sign(travel), self.approach)
+        return reading
 
     def _jog(self, goal: Array) -> None:
         """A jog takes no detour, and no long way: the operator expects a small move."""
@@ -176,7 +220,7 @@ class Motion:
         self.agree("jog the arm", [goal])
         with self._in_control():
             self.guard.check(self.joints(), goal)  # the operator may have taken a while
-            self.arm.move(goal, self.speed)
+            self._followed(self.arm.move(goal, self.speed))
 
     def _solve(self, base_from_flange: Pose, acceptable: Callable[[Array], Array] | None = None) -> Array:
         chain = self._layout.chain

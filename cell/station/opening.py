@@ -86,7 +86,16 @@ class Bench:
             self.arm.home()
         self.layout = Layout.of(self.settings, self.arm.body, self.calibration)  # connecting may narrow the limits
         speed, manual = self.settings.safety.speed_percent / 100, self.settings.arm.manual
-        return Motion(self.arm, Guard(self.layout), speed, bool(self.simulation) or confirm, dry_run, manual)
+        return Motion(
+            self.arm,
+            self.clock,
+            Guard(self.layout),
+            speed,
+            bool(self.simulation) or confirm,
+            dry_run,
+            manual,
+            self.calibration,
+        )
 
     def station(self, motion: Motion) -> Station:
         """Hand both opened devices over to a station, which will close them."""

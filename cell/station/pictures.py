@@ -9,7 +9,7 @@ from cell.core.arrays import Array, Image
 
 WORKING_WIDTH = 640
 DARKEST, BRIGHTEST_SHARE, MOST_BLUR = 25, 0.5, 3.0
-STRONG_EDGE = 4.0
+STRONG_EDGE, FAINT_EDGE = 4.0, 1.5
 """Grey levels a pixel, after smoothing."""
 
 
@@ -74,12 +74,13 @@ class FingerFinder:
     VIEWS_NEEDED = 6
 
     def __init__(self) -> None:
-        self._views, self._counts = 0, np.zeros((1, 1), np.float32)
+        self._views, self._sums = 0, np.zeros((2, 1, 1), np.float32)
 
     def add(self, image: Image) -> None:
         """Take in a picture from a new viewpoint."""
-        edges = cv2.dilate((_slopes(grey(image, 320), 0.8) > STRONG_EDGE).astype(np.uint8), np.ones((2, 2), np.uint8))
-        self._views, self._counts = self._views + 1, self._counts + edges
+        slopes = np.stack(np.gradient(cv2.GaussianBlur(grey(image, 320), (0, 0), 0.8)))
+        steepness = np.maximum(np.hypot(*slopes), FAINT_EDGE)
+        self._views, self._sums = self._views + 1, self._sums + slopes / steepness
 
     @property
     def is_due(self) -> bool:
@@ -88,10 +89,12 @@ class FingerFinder:
 
     def mask(self, width: int, height: int) -> Array:
         """True on the fingers and a little around them."""
-        steady = (self._counts >= max(0.7 * self._views, self.VIEWS_NEEDED - 1)).astype(np.uint8)
+        agreed = (np.hypot(*self._sums) > 0.75 * self._views).astype(np.uint8)
+        _, labels, sizes, _ = cv2.connectedComponentsWithStats(agreed)
+        steady = agreed * (sizes[labels, cv2.CC_STAT_AREA] >= 40)  # texture agrees by chance only in specks
         rows, columns = steady.shape
         found = np.zeros_like(steady)
-        widened = cv2.dilate(steady, np.ones((7, 7), np.uint8))
+        widened = cv2.dilate(steady.astype(np.uint8), np.ones((7, 7), np.uint8))
         for outline in cv2.findContours(widened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
             x, y, across, down = cv2.boundingRect(outline)
             hull = cv2.convexHull(outline)

@@ -79,7 +79,8 @@ class Planner:
         """The safe view of `spot` nearest to each of so many directions, where there is one; the steepest first."""
         spot = self._spot(spot)
         if (key := (*spot, directions)) not in self._reachable:
-            wanted, views = hemisphere(directions, self.lowest), []
+            wanted = hemisphere(directions, self.lowest)
+            views: list[View] = []
             for distance in self.distance * np.array([1, 1.25, 0.8]):
                 near = views[0].joints if views else self._overhead(spot)
                 found = self.looking(spot + distance * wanted, spot, near)
@@ -106,9 +107,11 @@ class Planner:
             x, y = (np.linspace(low[i], high[i], min(math.ceil((high - low)[i] / pitch), 40) + 1) for i in (0, 1))
             return np.stack(np.meshgrid(x, y, spot[2]), axis=-1).reshape(-1, 3)
 
-        points, views = grid(self.distance / 12), []
+        points = grid(self.distance / 12)
+        views: list[View] = []
         offsets = np.vstack([scale * self.distance * hemisphere(12, math.radians(45)) for scale in (1.1, 1.5)])
-        for target in [spot, *grid(max(self.distance / 3, (high - low).max() / 4))]:
+        width, depth, _ = high - low
+        for target in [spot, *grid(max(self.distance / 2, math.sqrt(width * depth) / 6))]:
             views += filter(None, self.looking(target + offsets, target, start))
         if not views:
             raise self._out_of_reach(spot)

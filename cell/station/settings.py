@@ -64,18 +64,18 @@ class ArmSection(Section):
 class CameraSettings(Section):
     driver: Annotated[str, AfterValidator(lambda name: _installed("cell.cameras", name))] = "opencv"
     source: str
-    width: int = Field(640, ge=64, le=8192)
-    height: int = Field(480, ge=64, le=8192)
-    fps: float = Field(30, ge=1, le=500)
+    width: int = Field(default=640, ge=64, le=8192)
+    height: int = Field(default=480, ge=64, le=8192)
+    fps: float = Field(default=30, ge=1, le=500)
     focus: float | None = None
     exposure: float | None = None
     latency_ms: Size | None = None
-    field_of_view_deg: float = Field(55, ge=5, le=150)
+    field_of_view_deg: float = Field(default=55, ge=5, le=150)
     position_mm: Point
     radius_mm: Size = 25
     looks_along: Axis = "+z"
     picture_down: Axis = "+y"
-    tilt_deg: float = Field(0, ge=-90, le=90)
+    tilt_deg: float = Field(default=0, ge=-90, le=90)
 
     @model_validator(mode="after")
     def _axes_differ(self) -> Self:
@@ -110,9 +110,9 @@ class WorkArea(Section):
 
 
 class Scan(Section):
-    distance_mm: Size = Field(180, ge=20)
-    views: int = Field(36, ge=3, le=500)
-    lowest_deg: float = Field(20, ge=0, le=80)
+    distance_mm: Size = Field(default=180, ge=20)
+    views: int = Field(default=36, ge=3, le=500)
+    lowest_deg: float = Field(default=20, ge=0, le=80)
 
 
 class KeepOut(Section):
@@ -122,26 +122,26 @@ class KeepOut(Section):
 
 
 class Safety(Section):
-    speed_percent: float = Field(20, ge=1, le=100)
-    margin_mm: Size = Field(12, ge=3)
-    uncalibrated_margin_mm: Size = Field(30, ge=10)
-    wrist_roll_deg: float = Field(135, gt=0, le=360)
+    speed_percent: float = Field(default=20, ge=1, le=100)
+    margin_mm: Size = Field(default=12, ge=3)
+    uncalibrated_margin_mm: Size = Field(default=30, ge=10)
+    wrist_roll_deg: float = Field(default=135, gt=0, le=360)
     joint_limits: dict[str, tuple[Place, Place]] = {}
     rest: tuple[Place, ...] | None = None
-    keep_out: list[KeepOut] = Field([], max_length=100)
+    keep_out: list[KeepOut] = Field(default=[], max_length=100)
 
 
 class SimulationSettings(Section):
     grade: Literal["precise", "hobby"] = "precise"
     calibrated: bool = True
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     real_time: bool = False
     table: Literal["plain", "wood", "mat", "granite", "plate"] = "wood"
-    part: str | None = None
+    part: Annotated[str, AfterValidator(lambda name: name if "." in name else name.lower())] | None = None
     fingers: bool = False
     mount_error_mm: Size = 4
-    mount_error_deg: float = Field(2, ge=0, le=45)
-    focal_error_percent: float = Field(3, ge=-50, le=100)
+    mount_error_deg: float = Field(default=2, ge=0, le=45)
+    focal_error_percent: float = Field(default=3, ge=-50, le=100)
     camera_delay_ms: Size = 30
     shutter_ms: Size = 0
 

@@ -49,7 +49,7 @@ class Simulation(Protocol):
     def remove(self, name: str) -> None: ...
 
     def lay_sheet(self, picture: Image | None, width: float = 0.0, yaw: float = 0.0) -> None:
-        """Lay a grey picture, such as a board, `width` metres wide in the middle of the work area. None takes it away."""
+        """Lay a grey picture, such as a board, `width` metres wide in the middle of the work area; or none."""
 
     def guide(self, postures: Sequence[Array], pause: float = 2.0) -> None:
         """Let an operator's hand take the arm through postures as time passes, resting at each."""

@@ -15,7 +15,7 @@ from cell.core.clock import Clock
 from cell.core.errors import CellError, InputError
 from cell.geometry.frame import Frame
 from cell.station.arm import Arm, Tap
-from cell.station.capture import BadPictureError, Capture
+from cell.station.capture import BadPictureError, Capture, RestlessError
 from cell.station.guard import UnsafeMoveError
 from cell.station.layout import Layout
 from cell.station.motion import Motion
@@ -90,15 +90,15 @@ class Station:
         if view:
             self._prepare("look from one view", [view])
             self.motion.move(view.joints)
-            if not (self.calibration or self.capture.memory.tuned):
-                self.capture.tune()
+        if (view or self.motion.manual) and not (self.calibration or self.capture.memory.tuned):
+            self.capture.tune()  # now that the camera is at its working distance
         return self.capture.still()
 
     def scan(self, spot: ArrayLike | None = None, count: int | None = None) -> Iterator[Frame]:
         """Frames from all around a spot, by default the middle of the work area. Stop whenever there are enough."""
         if self.motion.manual:
             return self.rests(count)
-        self.motion.home()
+        self.motion.ensure_homed()
         return self.visit(self.planner.around(spot, count, self.motion.joints()), "scan")
 
     def visit(self, views: Sequence[View], purpose: str = "look") -> Iterator[Frame]:
@@ -123,27 +123,27 @@ class Station:
                 yield frame
 
     def rests(self, count: int | None = None) -> Iterator[Frame]:
-        """A frame whenever the operator has moved the arm somewhere new and let it rest. Ends after a minute's idling."""
-        taken: list[Frame] = []
+        """A frame whenever the operator lets the arm rest somewhere new. Ends after a minute without one."""
         anchor, since = self.motion.joints(), self.clock.now()
-        start, last_at = self.layout.base_from_camera(anchor), since
-        while len(taken) < (count or self.planner.count) and self.clock.now() - last_at < LONGEST_IDLE:
+        known, last_at = [self.layout.base_from_camera(anchor)], since
+        while len(known) <= (count or self.planner.count) and self.clock.now() - last_at < LONGEST_IDLE:
             self.motion.raise_if_stopped()
             self.clock.sleep(0.1)
             joints = self.motion.joints()
             if (np.abs(joints - anchor) > REST_PLAY * self.layout.body.units).any():
                 anchor, since = joints, self.clock.now()
-            known = [start, *(self.layout.base_from_camera(np.asarray(frame.joints)) for frame in taken)]
             here = self.layout.base_from_camera(joints)
             if self.clock.now() - since >= REST_TIME and all(self.capture.is_elsewhere(here, old) for old in known):
                 try:
-                    taken.append(self.capture.still())
-                except BadPictureError as error:
+                    frame = self.look()
+                except (BadPictureError, RestlessError) as error:
                     log.warning("No view was taken here. %s", error)
+                    since = self.clock.now()
                 else:
-                    yield taken[-1]
+                    known.append(here)
+                    yield frame
                     last_at = self.clock.now()
-        if not taken:
+        if len(known) == 1:
             raise CellError("The arm came to rest nowhere new. Run `cell release`, then guide it around the part.")
 
     def close(self) -> None:

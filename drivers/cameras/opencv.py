@@ -43,9 +43,7 @@ class _DroppedError(Exception):
 class OpenCvCamera:
     read_deadline, open_deadline = 15.0, 60.0
 
-    def __init__(
-        self, settings: CameraSettings, clock: Clock, capture: Callable[[int | str], Any] = cv2.VideoCapture
-    ) -> None:
+    def __init__(self, settings: CameraSettings, clock: Clock, capture: Callable[..., Any] = cv2.VideoCapture) -> None:
         self.settings, self.clock, self._new_capture = settings, clock, capture
         self._is_stream = "://" in settings.source
         # A stream's address may hold a password, which must not reach a message.

@@ -32,7 +32,8 @@ def contacts(layout: Layout, joints: Array, flange_from_camera: Pose, world: Wor
                 yield f"{name} hit {box_name}"
     for name, (centres, radius) in hand.items():
         for link, (others, thickness) in list(links.items())[:-2]:  # the hand is bolted to the last two
-            if np.linalg.norm(centres[:, :, None] - others[:, None], axis=-1).min() < radius + thickness:
+            overlaps = np.linalg.norm(centres[:, :, None] - others[:, None], axis=-1) < radius + thickness
+            if overlaps.any() and not (name == "the tool" and overlaps[:, 0, -1].all()):  # or to a short wrist
                 yield f"{name} hit {link}"
 
 

@@ -74,7 +74,11 @@ class Simulator:
         self._checked_until, self._lock = self.clock.now(), threading.RLock()
         if chosen.part:
             is_file = "." in chosen.part
-            mesh = Mesh.load(settings.beside(chosen.part), 1e-3).standing() if is_file else chosen.part.lower()
+            if not is_file and chosen.part not in self.built_in:
+                raise InputError(
+                    f"{settings.source}: simulation.part is unknown. {choices(chosen.part, self.built_in)}"
+                )
+            mesh = Mesh.load(settings.beside(chosen.part), 1e-3).standing() if is_file else chosen.part
             self.place(mesh)
         self._resources = ExitStack()
         self.port = self._resources.enter_context(self.firmware.serve())
@@ -113,13 +117,13 @@ class Simulator:
     def guide(self, postures: Sequence[Array], pause: float = 2.0) -> None:
         if not isinstance(clock := self.clock, SimulatedClock):
             raise InputError("A simulated hand needs the simulated clock. Set `real_time: false` under simulation.")
-        waiting, mechanics, began = deque(postures), self.firmware.mechanics, clock.now()
+        waiting, began = deque(enumerate(postures)), clock.now()
 
         def hand() -> None:
             if not waiting:
                 clock.devices.remove(hand)
-            elif clock.now() >= max(mechanics.ends, began) + pause:
-                mechanics.drive(waiting.popleft(), HAND_TIME, ramp=HAND_TIME / 3)
+            elif clock.now() >= began + pause + waiting[0][0] * (HAND_TIME + pause):
+                self.firmware.mechanics.drive(waiting.popleft()[1], HAND_TIME, ramp=HAND_TIME / 3)
 
         clock.devices.append(hand)
 
@@ -171,7 +175,7 @@ class Simulator:
         error = np.concatenate([shift * chosen.mount_error_mm / 1000, turn * math.radians(chosen.mount_error_deg)])
         rough, focal = layout.lens, layout.lens.fx * (1 + chosen.focal_error_percent / 100)
         cx, cy = (np.array([rough.cx, rough.cy]) * random.uniform(0.98, 1.02, 2)).tolist()
-        play = math.hypot(mechanics.grade.backlash / 2, mechanics.grade.sag / 2, 0.003) * layout.body.units
+        play = math.hypot(mechanics.grade.encoder_step / 3, mechanics.grade.sag / 2, 0.003) * layout.body.units
         steps = layout.chain.jacobian(layout.body.rest) * play
         position, angle = (float(np.linalg.norm(block)) / math.sqrt(3) for block in (steps[:3], steps[3:]))
         return Calibration(
@@ -179,6 +183,7 @@ class Simulator:
             layout.flange_from_camera.stepped(error),
             base_from_table=layout.base_from_table,
             joint_offsets=tuple(mechanics.offsets.tolist()),
+            joint_backlash=tuple((mechanics.grade.backlash * layout.body.units).tolist()),
             arm_error=ArmError(position, max(angle, 1e-5)),
             camera_delay=chosen.camera_delay_ms / 1000,
         )

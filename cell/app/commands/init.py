@@ -1,0 +1,39 @@
+"""`cell init`"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cell.app.live import DEFAULT_CONFIG, Config
+from cell.app.output import Overwrite, refuse_to_overwrite, stdout
+from cell.core.files import atomic_write
+from cell.station.settings import example_text
+
+Flag = Annotated[bool, Parameter(negative="")]
+
+
+def command(
+    arm: str,
+    *,
+    config: Config = DEFAULT_CONFIG,
+    simulated: Flag = False,
+    manual: Flag = False,
+    overwrite: Overwrite = False,
+) -> None:
+    """Write a commented cell.yaml for an arm.
+
+    Parameters
+    ----------
+    arm
+        sim, mycobot280, mycobot320, so101, ar4 or grbl.
+    simulated
+        Simulate that arm and its camera. The cell starts out uncalibrated, as a real one does.
+    manual
+        You will move the arm by hand.
+    """
+    text = example_text(arm, simulated=simulated, manual=manual)
+    refuse_to_overwrite(config, overwrite)
+    with atomic_write(config) as file:
+        file.write(text.encode())
+    first = "Fill in the keys marked FILL IN, then run" if "FILL IN" in text else "Next, run"
+    stdout.print(f"Wrote {config}. {first} `cell check`.")

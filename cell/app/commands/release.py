@@ -1,0 +1,28 @@
+"""`cell release`"""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cell.app.live import DEFAULT_CONFIG, Config, DryRun, ask
+from cell.app.output import stdout
+from cell.station.opening import Bench
+
+
+def command(
+    *,
+    config: Config = DEFAULT_CONFIG,
+    holding: Annotated[bool, Parameter(negative="")] = False,
+    dry_run: DryRun = False,
+) -> None:
+    """Switch the arm's torque off, if it is parked or you hold it.
+
+    Parameters
+    ----------
+    holding
+        You are holding the arm, so it cannot fall.
+    """
+    with Bench(config) as bench:
+        motion = bench.connect_arm(dry_run=dry_run)
+        motion.release(supported=holding or (not motion.parked and ask("The arm is not parked. Are you holding it?")))
+    stdout.print("The torque is off.")

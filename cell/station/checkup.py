@@ -1,0 +1,152 @@
+"""Testing a cell piece by piece, and advising on its arrangement."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from cell.calibration.calibration import Calibration
+from cell.core.errors import CellError, DeviceError
+from cell.geometry.frame import ArmError
+from cell.geometry.pose import Pose
+from cell.station.arm import Body, list_ports
+from cell.station.drift import disagreement
+from cell.station.guard import Guard
+from cell.station.layout import Layout
+from cell.station.motion import Confirm, DryRunError, NotConfirmedError
+from cell.station.opening import Bench
+from cell.station.pictures import flaw
+from cell.station.planner import Planner
+from cell.station.settings import Settings
+from cell.station.station import Station
+
+TILTS_DEG = (0, 15, 30)
+WORTHWHILE = 0.05
+DRIFT_FLOOR = 0.001
+
+
+@dataclass(frozen=True)
+class Finding:
+    topic: str
+    status: Literal["ok", "note", "fault"]
+    text: str
+
+
+def check_cell(
+    settings: Settings | str | Path, *, confirm: Confirm | bool = False, dry_run: bool = False, tune: bool = False
+) -> Iterator[Finding]:
+    """Findings as they are made. Only testing a calibration, and tuning, move the arm. Bad settings raise."""
+    cameras = {k: v for driver in entry_points(group="cell.cameras") for k, v in driver.load().attached().items()}
+    for topic, found in {"ports": list_ports(), "cameras": cameras}.items():
+        yield Finding(topic, "note", "; ".join(f"{path} ({name})" for path, name in found.items()) or "None found.")
+    with Bench(settings) as bench:
+        yield Finding("settings", "ok", f"{bench.settings.source}: {'simulated' if bench.simulation else 'real'} cell.")
+        motion, sees = None, False
+        try:
+            motion = bench.connect_arm(confirm=confirm, dry_run=dry_run)
+            yield Finding(
+                "arm", "ok", f"The {bench.settings.arm.driver} answers{', and is not homed' * (not bench.arm.homed)}."
+            )
+        except DeviceError as error:
+            yield Finding("arm", "fault", str(error))
+        try:
+            bench.camera.open()
+            fault, sees = flaw(bench.camera.fresh().image, at_rest=False), True
+            yield Finding("camera", "fault" if fault and not tune else "ok", fault or "It delivers pictures.")
+        except DeviceError as error:
+            yield Finding("camera", "fault", str(error))
+        if bench.settings.camera.source.isdecimal():
+            yield Finding("camera", "note", "A camera's number can change with replugging. Name a path, if it has one.")
+        yield from _advice(bench.settings, bench.arm.body, bench.calibration)
+        if not bench.calibration:
+            yield Finding("calibration", "note", "There is none yet, so margins are wide. Run `cell calibrate`.")
+        if motion and sees and (tune or bench.calibration):
+            with bench.station(motion) as station:
+                yield from _in_motion(station, tune)
+
+
+def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> Iterator[Finding]:
+    def planner(changed: Settings, known: Calibration | None) -> Planner:
+        return Planner(Guard(Layout.of(changed, body, known)), changed.scan)
+
+    def share(centre: list[float], tilt: float) -> float:
+        """With the margins that the cell will have once it is calibrated."""
+        trial = settings.changed(work_area={"centre_mm": centre})
+        turn = Pose.from_rotvec((math.radians(settings.camera.tilt_deg - tilt), 0, 0))
+        layout = present.layout
+        trying = planner(trial, Calibration(layout.lens, layout.flange_from_camera @ turn, layout.base_from_table))
+        return trying.coverage(trying.reachable(directions=100)).share
+
+    present = planner(settings, calibration)
+    try:
+        coverage, survey = present.coverage(present.around()), present.survey()
+        turning = f" The part must be turned to show its sides {', '.join(coverage.unseen)}." * bool(coverage.unseen)
+        yield Finding("reach", "ok", f"A scan covers {coverage.share:.0%} of the directions above the part.{turning}")
+        yield Finding("reach", "note" if len(survey.missed) else "ok", str(survey))
+    except CellError:
+        yield Finding("reach", "fault", "The arm has no safe view of the work area.")
+    centre, tilt = list(settings.work_area.centre_mm), settings.camera.tilt_deg
+    places = [centre]
+    if not body.chain.slides.any() and not body.room_frame:
+        links = np.linalg.norm(np.diff(body.chain.frames(body.rest)[2:, :3, 3], axis=0), axis=1).sum()
+        bearing = math.atan2(centre[1], centre[0])
+        radii = links * np.linspace(400, 900, 6)
+        places += np.outer(radii, (math.cos(bearing), math.sin(bearing))).round(-1).tolist()
+    trials = [(place, tilt) for place in places]
+    shares = [share(*trial) for trial in trials]
+    tilted = [(places[np.argmax(shares)], other) for other in TILTS_DEG if other != tilt]
+    trials, shares = trials + tilted, shares + [share(*trial) for trial in tilted]
+    if max(shares) < shares[0] + WORTHWHILE:
+        text = "No other place for the part, and no other tilt of the camera, would show much more."
+    else:
+        (x, y), better = next(trial for trial, s in zip(trials, shares, strict=True) if s > max(shares) - 0.02)
+        text = (
+            f"Put the part at x {x:.0f}, y {y + 0:.0f} mm (work_area.centre_mm), with the camera tilted by {better:.0f}° "
+            f"(camera.tilt_deg). That covers about {max(shares):.0%} of the directions, against {shares[0]:.0%}."
+        )
+    yield Finding("advice", "note", text)
+
+
+def _in_motion(station: Station, tune: bool) -> Iterator[Finding]:
+    topic, planner, layout = "calibration" if station.calibration else "camera", station.planner, station.layout
+    try:
+        slants = [(0.5 * math.cos(around), 0.5 * math.sin(around), 1) for around in np.arange(4) * math.pi / 2]
+        views = planner.tour(list(dict.fromkeys(planner.nearest(slant) for slant in slants)))
+        if not station.motion.manual:
+            station.motion.agree("test the camera from above the work area", [view.joints for view in views])
+        if tune:
+            if not station.motion.manual:
+                station.motion.move(views[0].joints)
+            station.capture.tune()
+            focus, exposure = station.capture.memory.focus, station.capture.memory.exposure
+            found = " and ".join(
+                f"{k} {v:g}" for k, v in {"focus": focus, "exposure": exposure}.items() if v is not None
+            )
+            yield Finding("camera", "ok", f"Stored {found or 'nothing'}. Focus is tuned only before calibrating.")
+        if station.calibration and not station.motion.manual:
+            patch = Pose.from_rotation(layout.base_from_table.rotation, (*layout.spot[:2], layout.table_z))
+            gap = disagreement(list(station.visit(views)), patch, planner.distance)
+            yield _verdict(gap, station.calibration.arm_error or ArmError(0.001, 0.005), planner.distance)
+    except (NotConfirmedError, DryRunError) as error:
+        yield Finding(topic, "note", f"Not tested, as that moves the arm. {error}")
+    except CellError as error:
+        yield Finding(topic, "fault", str(error))
+
+
+def _verdict(gap: float | None, error: ArmError, distance: float) -> Finding:
+    if gap is None:
+        return Finding("calibration", "note", "The table is too plain to test it on. Lay a printed page there.")
+    usual = DRIFT_FLOOR + 3 * math.hypot(error.position, error.angle * distance)
+    if gap <= usual:
+        return Finding("calibration", "ok", f"Views agree about the table to {gap * 1000:.1f} mm.")
+    amount = f"by {gap * 1000:.1f} mm" if math.isfinite(gap) else "entirely"
+    return Finding(
+        "calibration",
+        "fault",
+        f"Views disagree about the table {amount}, where {usual * 1000:.1f} mm would be usual. The "
+        "camera was bumped, or the table moved, or something thick lies on it. Run `cell calibrate` again.",
+    )

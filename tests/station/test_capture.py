@@ -1,0 +1,122 @@
+import threading
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+
+from cell.core.errors import DeviceError
+from cell.station.checkup import _in_motion
+from cell.station.opening import open_cell
+from cell.station.pictures import blur, highlight
+from cell.station.settings import Settings, example_text
+from drivers.sim.render import Renderer
+from drivers.sim.world import World, placed, spiral
+
+
+def shows_its_own_pose(simulation, frame):
+    expected = Renderer(frame.lens, noise=0).frame(simulation.world(frame.time), frame.base_from_camera).image
+    return np.corrcoef(expected.ravel(), frame.image.ravel())[0, 1] > 0.98
+
+
+@pytest.mark.parametrize("fault", ["C1", "C2", "C5", "C7", "C9"])
+def test_a_scan_survives_and_each_picture_has_its_own_pose(sim_cell, fault):
+    sim_cell.place("lug")
+    scan = sim_cell.station.scan()
+    next(scan)
+    sim_cell.inject(fault)
+    if fault == "C7":
+        sim_cell.camera.open()
+    assert [shows_its_own_pose(sim_cell, frame) for frame in islice(scan, 2)] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("C3", "is frozen"),
+        ("C4", "cannot be opened"),
+        ("C6", "delivers 320×240, not the 640×480"),
+        ("dark", "is dark"),
+        ("saturated", "is saturated"),
+        ("blurred", "is blurred"),
+    ],
+)
+def test_a_scan_stops_and_names_the_cause(sim_cell, fault, message):
+    sim_cell.place("lug")
+    scan = sim_cell.station.scan()
+    next(scan)
+    sim_cell.inject(fault)
+    with pytest.raises(DeviceError, match=message):
+        next(scan)
+
+
+def test_c8_another_camera_yields_no_frame(sim_cell):
+    sim_cell.inject("C8")
+    with pytest.raises(DeviceError, match="not the camera on its hand"):
+        next(sim_cell.station.scan())
+
+
+@pytest.mark.parametrize("fault", ["C1", "C2"])
+def test_a_slow_reader_gets_no_queued_picture(sim_cell, fault):
+    sim_cell.inject(fault)
+    sim_cell.station.look(sim_cell.station.planner.nearest((0, 0, 1)))
+    sim_cell.slide(sim_cell.place("key"), spin=3.0)
+    for frame, pause in zip(sim_cell.station.frames(), (0, 0.04, 0.1, 0.5, 0), strict=False):
+        assert shows_its_own_pose(sim_cell, frame)
+        sim_cell.clock.sleep(pause)
+
+
+def test_a_camera_that_hangs_meets_a_deadline(sim_cell, monkeypatch):
+
+    released = threading.Event()
+    monkeypatch.setattr(sim_cell.camera, "read_deadline", 0.05)
+    monkeypatch.setattr(sim_cell.webcam, "grab", released.wait)
+    monkeypatch.setattr(sim_cell.webcam, "retrieve", lambda: (False, None))
+    with pytest.raises(DeviceError, match="does not answer"):
+        sim_cell.station.look()
+    released.set()
+
+
+def test_focus_exposure_and_fingers_are_found_stored_and_restored(tmp_path):
+    (path := tmp_path / "cell.yaml").write_text(
+        example_text("mycobot280", simulated=True).replace("fingers: false", "fingers: true"), encoding="utf-8"
+    )
+    with open_cell(path) as station:
+        station.simulation.webcam.sharpest_focus = 142
+        frames = list(station.scan(count=7))
+        assert 170 < highlight(frames[0].image) < 235
+    with open_cell(path) as station:
+        controls, mask = station.simulation.webcam.controls, next(station.frames()).mask
+        assert controls[cv2.CAP_PROP_FOCUS] == pytest.approx(142, abs=5)
+        assert cv2.CAP_PROP_EXPOSURE in controls
+        assert controls[cv2.CAP_PROP_AUTOFOCUS] == 0
+        lens = station.simulation.true_calibration.lens
+    with_fingers, without = (Renderer(lens, fingers=f).radiance(World(table=None), spiral()[0]) for f in (True, False))
+    fingers = with_fingers != without
+    assert mask[fingers].mean() > 0.99
+    assert mask.sum() < 2.5 * fingers.sum()
+
+
+def test_a_round_part_is_not_taken_for_a_finger(sim_cell):
+    sim_cell.place("bush")
+    assert all(frame.mask is None for frame in sim_cell.station.scan(count=7))
+
+
+def test_c9_ignored_controls_are_reported(caplog):
+    with open_cell(Settings.simulated(calibrated=False, part="lug")) as station:
+        station.simulation.inject("C9")
+        next(station.scan())
+    assert "ignores its exposure control" in caplog.text
+
+
+@pytest.mark.parametrize("sigma", [1, 2, 4])
+def test_blur_is_measured_in_pixels(sigma):
+    image = Renderer(blur=sigma).frame(World([placed("box")]), spiral()[12]).image
+    assert blur(image) == pytest.approx(sigma, rel=0.35)
+
+
+@pytest.mark.parametrize(("degrees", "status"), [(0, "ok"), (1, "fault")])
+def test_a_bumped_camera_is_noticed(sim_cell, degrees, status):
+    sim_cell.place("ramp")
+    sim_cell.bump_camera(np.radians([0, 0, 0, degrees, 0, 0]))
+    assert [finding.status for finding in _in_motion(sim_cell.station, tune=False)] == [status]

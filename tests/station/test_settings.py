@@ -1,0 +1,90 @@
+import re
+
+import numpy as np
+import pytest
+
+from cell.calibration.calibration import Calibration
+from cell.core.errors import InputError
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose
+from cell.station.opening import open_cell
+from cell.station.settings import EXAMPLES, Settings, example_text
+
+CLEAN = example_text("sim").replace("tilt_deg: 30 ", "tilt_deg: 27.5 ")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "cell.yaml").write_bytes(text.encode())
+        return tmp_path / "cell.yaml"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n  ", "\n\t"),
+        CLEAN.upper().replace("CALIBRATION.YAML", "calibration.yaml").replace("SIMULATED", "simulated"),
+        "Bench 2, by the window\n\n" + CLEAN.replace("\n", "\n\n"),
+        CLEAN.replace("27.5", "27,5").replace("[0, -40, 20]", "[0; -40,0; 20]"),
+    ],
+    ids=["windows", "tabs", "capitals", "title", "commas"],
+)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(saved, text):
+    assert Settings.load(saved(text)).model_dump() == Settings.load(saved(CLEAN)).model_dump()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("driver: mycobot280", "driver: mycobot", r"arm\.driver.*mycobot280.*so101"),
+        ("views:", "veiws:", r"scan\.veiws.*Did you mean views"),
+        ("manual: false", "bawd: 9600", r"under arm.*bawd.*Did you mean baud"),
+        ("grade: precise", "grade: cheap", r"simulation\.grade.*precise.*hobby"),
+        ("tallest_part_mm: 40", "tallest_part_mm: 0.04", r"tallest_part_mm.*metres, write 40"),
+        ("tallest_part_mm: 40", "tallest_part_mm:", r"work_area\.tallest_part_mm is missing"),
+        ("length_mm: 30", "length_mm: .nan", r"tool\.length_mm.*finite"),
+        ("picture_down: +y", "picture_down: -z", "two different axes"),
+        ("speed_percent: 40", "speed_percent: 400", r"safety\.speed_percent.*100"),
+        ("keep_out: []", "joint_limits: {J9: [0, 1]}", r"joint_limits\.J9.*J1, J2"),
+        ("part: clamp", "part: clam", r"simulation\.part.*clamp, lug"),
+    ],
+)
+def test_an_error_names_the_file_the_key_and_the_choices(saved, old, new, message):
+    with pytest.raises(InputError, match=rf"cell\.yaml.*{message}"):
+        open_cell(saved(CLEAN.replace(old, new)))
+
+
+@pytest.mark.parametrize("arm", EXAMPLES[1:])
+def test_a_real_cell_does_not_open_until_its_dimensions_are_measured(saved, arm):
+    with pytest.raises(InputError, match=r"tool\.length_mm is missing"):
+        open_cell(saved(example_text(arm)))
+    filled_in = example_text(arm, simulated=True).partition("\nsimulation:")[0]
+    with pytest.raises(InputError, match="table_height_mm is missing"):
+        open_cell(saved(re.sub(r"table_height_mm: 0", "table_height_mm:", filled_in)))
+
+
+def test_a_bare_simulation_key_still_means_the_simulator(saved):
+    assert Settings.load(saved(CLEAN.partition("\nsimulation:")[0] + "\nsimulation:\n")).simulation
+
+
+def test_a_tilted_camera_looks_towards_the_bottom_of_its_picture():
+    camera = Settings.simulated().changed(camera={"tilt_deg": 90, "looks_along": "-z", "picture_down": "+x"}).camera
+    assert camera.rough_flange_from_camera.rotation[:, 2] == pytest.approx([1, 0, 0])
+    assert np.linalg.det(camera.rough_flange_from_camera.rotation) == pytest.approx(1)
+
+
+def test_a_calibration_at_another_size_is_refused(saved, tmp_path):
+    Calibration(Lens(1280, 720, 900, 900, 640, 360), Pose.identity()).save(tmp_path / "calibration.yaml")
+    with pytest.raises(InputError, match="calibrated at 1280×720"):
+        open_cell(saved(CLEAN))
+
+
+def test_a_recording_is_told_no_password():
+    settings = Settings.simulated().changed(camera={"source": "rtsp://me:secret@camera.invalid/live?pwd=secret&x=1"})
+    with open_cell(settings) as station:
+        assert "camera.invalid" in station.about()["settings"]
+        assert "secret" not in station.about()["settings"]
