@@ -10,7 +10,6 @@ from cell.core.em import Fit, run_em
 from cell.core.errors import InputError
 from cell.mixture.points import Expected, PointMixture, PointView, checked_points, floored, squared
 
-
 PATIENCE = 2  # restarts in a row that may gain nothing
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cell.core.arrays import Array
-from cell.core.kernel import kernel
+from cell.core.kernel import inner, kernel
 
 ZOOMS = 5  # each searches a 5×5 grid of chords, half as wide as the last
 
@@ -73,7 +73,7 @@ def _least_kappas(corners: Array) -> Array:
     return best
 
 
-@kernel
+@inner
 def _crosses(corners: Array, a: complex, b: complex) -> bool:
     """Whether the chord cuts through a side. Touching one does not count."""
     for index in range(len(corners)):
@@ -83,11 +83,11 @@ def _crosses(corners: Array, a: complex, b: complex) -> bool:
     return False
 
 
-@kernel
+@inner
 def _apart(one: float, other: float) -> bool:
     return min(one, other) < -1e-12 and max(one, other) > 1e-12
 
 
-@kernel
+@inner
 def _cross(a: complex, b: complex) -> float:
     return a.real * b.imag - a.imag * b.real

@@ -74,7 +74,7 @@ def _halfway(contrast: Array, least: float) -> float:
     counts, level = cv2.calcHist([contrast], [0], None, [256], [0, 256]).ravel(), least
     for _ in range(10):
         above = counts * (np.arange(256) > level)
-        level = max(least, above @ np.arange(256) / max(above.sum(), 1) / 2)
+        level = max(least, float(above @ np.arange(256) / (above.sum() or 1) / 2))
     return level
 
 

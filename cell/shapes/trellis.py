@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cell.core.arrays import Array
-from cell.core.kernel import kernel
+from cell.core.kernel import inner, kernel
 
 NEGLIGIBLE = 1e-290  # a state less probable than this is out of reach: dividing by it could overflow
 
@@ -124,7 +124,7 @@ def viterbi(log_start: Array, log_links: Links, trellis: Array, bounds: Array, p
     return scores
 
 
-@kernel
+@inner
 def _decay(x: float) -> float:
     """e^-x for x ≥ 0, good to 1e-12: a Taylor series, squared ten times. Unlike `math.exp`, it vectorises."""
     value, small = 1.0, -min(x, 700.0) / 1024

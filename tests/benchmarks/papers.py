@@ -54,9 +54,7 @@ def poses(rng):
         views = [(mixture, random_view(features, rng, clutter=clutter)) for features, mixture in trials]
         found, times = zip(*(timed(search_pose, mixture, view.points) for mixture, view in views), strict=True)
         right = sum(is_right(pose, view) for pose, (_, view) in zip(found, views, strict=True))
-        print(
-            f"  {clutter:2} clutter points: {right} found; median {np.median(times):.0f} ms, slowest {max(times):.0f} ms"
-        )
+        print(f"  {clutter:2} of clutter: {right} found; median {np.median(times):.0f} ms, slowest {max(times):.0f} ms")
 
     print(f"\nPose by EM alone, {TRIALS} trials. Paper: it refines a good start, and is of no use otherwise.")
     for degrees in (5, 10, 20, 45, 90):
