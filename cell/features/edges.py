@@ -40,13 +40,13 @@ class EdgePoints:
             raise InputError("Some edge points are NaN or infinite. Leave those out.")
 
 
-def find_edges(picture: Picture, window: tuple[slice, slice] = (slice(0, None), slice(0, None))) -> EdgePoints:
+def find_edges(picture: Picture, window: tuple[slice, slice] = (slice(0, None), slice(0, None)), faintest: float = FAINTEST) -> EdgePoints:
     """Every edge point that stands out from the picture's own noise, within a window of rows and columns."""
     grey = picture.grey[window].astype(np.float32)
     if min(grey.shape) <= 2 * BORDER:
         return EdgePoints(np.empty((0, 2)), np.empty((0, 2)))
     smooth = cv2.GaussianBlur(grey, (5, 5), SMOOTHING)
-    noise = max(FAINTEST, NOISE_MARGIN * float(np.median(np.abs(grey[::7, ::7] - smooth[::7, ::7]))))
+    noise = max(faintest, NOISE_MARGIN * float(np.median(np.abs(grey[::7, ::7] - smooth[::7, ::7]))))
     found = _ridges(smooth, noise)
     found[:, 0] += window[1].start
     found[:, 1] += window[0].start

@@ -13,8 +13,9 @@ from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
 from cell.features.edge_map import EdgeMap, walk
 from cell.features.edges import peak_offset
+from cell.features.picture import Picture
 from cell.geometry.lens import Optics, pixel_and_slopes
-from cell.geometry.vectors import dot, minus, row, unit, vector, viewpoint
+from cell.geometry.vectors import along, dot, minus, row, unit, vector, viewpoint
 from cell.mixture.components import Components
 from cell.mixture.directions import nearest_direction
 from cell.mixture.likelihood import END_ON, TURN_NOISE, gaussian, project_edge, turn_variance
@@ -28,6 +29,7 @@ PROBE = np.dtype(
         ("component", "i4"),
         ("count", "i4"),  # of candidates; -1 if the component is outside the picture
         ("detection", "f8"),
+        ("span", "f8"),  # metres of edge, foreshortened, that it stands for
         ("x", "f8"),  # the ray at which it looked
         ("y", "f8"),
         ("nx", "f8"),
@@ -52,19 +54,32 @@ class Sight(NamedTuple):
     optics: Optics
     focal: float
 
+    @classmethod
+    def of(cls, picture: Picture) -> "Sight":
+        mask = np.zeros((0, 0), np.uint8) if picture.mask is None else picture.mask.astype(np.uint8)
+        return cls(picture.grey, mask, picture.lens.optics, picture.lens.focal)
+
+
+@inner
+def seen_from(components: Components, camera_from_part: Array) -> int:
+    """The nearest of the tabulated directions."""
+    count, middle = len(components.means), (0.0, 0.0, 0.0)
+    for sample in range(16):
+        middle = along(middle, row(components.means, sample * count // 16), 1 / 16)
+    return nearest_direction(unit(minus(viewpoint(camera_from_part), middle)))
+
 
 @kernel
 def choose(components: Components, camera_from_part: Array, most: int) -> Array:
     """Probes for at most `most` components, spread along the edges that are likeliest to show."""
-    eye, count = viewpoint(camera_from_part), len(components.means)
-    direction = nearest_direction(unit(minus(eye, row(components.means, count // 2))))
-    merit, total = np.zeros(count), 0.0
+    eye, count, direction = viewpoint(camera_from_part), len(components.means), seen_from(components, camera_from_part)
+    merit, total, length = np.zeros(count), 0.0, 0.0
     for i in range(count):
         detection = components.detection[i, direction] / 255 * components.weights[i]
         if detection > 0.25:
             facing = 1 - dot(unit(minus(eye, row(components.means, i))), row(components.tangents, i)) ** 2
-            merit[i] = detection * math.sqrt(facing) if facing > 1.5 * END_ON**2 else 0.0
-            total += merit[i]
+            merit[i] = detection * detection * math.sqrt(facing) if facing > 1.5 * END_ON**2 else 0.0
+            total, length = total + merit[i], length + components.lengths[i] * merit[i] / detection
     probes, chosen, price = np.zeros(min(most, count), PROBE), 0, max(total / most, 1e-9)
     credit = price / 2
     for i in range(count):
@@ -76,6 +91,8 @@ def choose(components: Components, camera_from_part: Array, most: int) -> Array:
                 probe.mean[axis], probe.tangent[axis] = components.means[i, axis], components.tangents[i, axis]
             probe.detection = 0.9 * components.detection[i, direction] / 255 * components.weights[i]
             chosen, credit = chosen + 1, credit - price
+    for probe in probes:
+        probe.span = length / max(chosen, 1)
     return probes[:chosen]
 
 

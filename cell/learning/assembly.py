@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from cell.core.arrays import Array
+from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
-from cell.learning.grouping import find_strands, is_foot
+from cell.learning.corners import learn_corners
+from cell.learning.grouping import along_strands, find_strands
 from cell.learning.pieces import PIECE
 from cell.learning.scan import Scan
 from cell.learning.shadows import find_lamps, is_thrown, steady_contrast
@@ -35,7 +37,7 @@ def assemble(name: str, scan: Scan) -> Model:
     if scan.table_z is not None:
         chosen = _with_foot_without_shadows(scan, chosen, steady)
     strands = find_strands(scan.pieces.means[chosen], scan.pieces.tangents[chosen], step)
-    order = _along_strands(scan.pieces.means[chosen], strands)
+    order = along_strands(scan.pieces.means[chosen], strands)
     chosen, strands = chosen[order], strands[order]
     pieces, matches, eyes = scan.pieces.where(chosen), scan.matches.where(chosen), scan.key_views.eyes
     steady_share = (np.bincount(strands, steady[chosen] > 0) / np.bincount(strands))[strands]
@@ -45,22 +47,26 @@ def assemble(name: str, scan: Scan) -> Model:
         np.full(len(chosen), step),
         np.hypot(scan.deviations[chosen], EDGE_BIAS * scan.resolution),
         1 - (1 - STEADY_WEIGHT) * steady_share,
-        detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, scan.resolution),
+        detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, pieces.means, scan.resolution),
         strands,
     )
     middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
     origin = middle if scan.table_z is None else middle - (0, 0, scan.space.heights(middle[None])[0])
+    # Only the arm ties the model to the base, and its errors average out over the views.
+    spread = math.sqrt(((eyes - eyes.mean(axis=0)) ** 2).sum())
+    aim = math.hypot(scan.error.position, 0.5 * scan.error.angle * scan.focus.distance)
     part_from_base = Pose.from_translation(-origin)
     return Model(
         name=name,
         edge_components=edges.moved(part_from_base),
-        corner_components=Components.none(),
+        corner_components=learn_corners(edges, scan.key_views, scan.resolution).moved(part_from_base),
         base_from_part=part_from_base.inverse(),
         distance=scan.focus.distance,
         resolution=scan.resolution,
         scanned=scanned_directions(bearings(eyes, middle)),
         rests=np.empty((0, 4)) if scan.table_z is None else _rest(scan),
-        scale_error=scan.error.position / math.sqrt(((eyes - eyes.mean(axis=0)) ** 2).sum()),
+        scale_error=scan.error.position / spread,
+        frame_error=ArmError(aim / math.sqrt(len(eyes)), min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)),
     )
 
 
@@ -70,17 +76,11 @@ def _rest(scan: Scan) -> Array:
 
 
 def _with_foot_without_shadows(scan: Scan, chosen: Array, steady: Array) -> Array:
-    step, on_table = PIECE * scan.resolution, np.flatnonzero(scan.on_table)
-    part, marks = scan.pieces.where(chosen), scan.pieces.where(on_table)
-    foot = is_foot(marks.means, marks.tangents, part.means, part.tangents, step)
-    darkest = on_table[~foot][np.argsort(-steady[on_table[~foot]], kind="stable")[:400]]
+    step, part, foot = PIECE * scan.resolution, scan.pieces.where(chosen), scan.foot(chosen)
+    marks = np.setdiff1d(np.flatnonzero(scan.on_table), foot)
+    darkest = marks[np.argsort(-steady[marks], kind="stable")[:400]]
     lamps = find_lamps(part, scan.pieces.where(darkest[steady[darkest] > 0]), step)
     strands = find_strands(part.means, part.tangents, step)
     thrown = is_thrown(part, part, lamps, step) & (steady[chosen] > 0)
     shadow = (np.bincount(strands, thrown) / np.bincount(strands))[strands] >= 0.5
-    return np.concatenate([chosen[~shadow] if (~shadow).sum() >= FEWEST_PIECES else chosen, on_table[foot]])
-
-
-def _along_strands(means: Array, strands: Array) -> Array:
-    """An order in which every n-th component makes an even sample."""
-    return np.lexsort((means @ (1.0, 0.37, 0.61), strands))
+    return np.concatenate([chosen[~shadow] if (~shadow).sum() >= FEWEST_PIECES else chosen, foot])

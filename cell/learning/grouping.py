@@ -9,7 +9,8 @@ from cell.core.arrays import Array
 from cell.learning.focus import Focus
 
 
-def _groups(pairs: Array, count: int) -> Array:
+def groups_of(pairs: Array, count: int) -> Array:
+    """A number for each of `count` things, shared by those that (N, 2) pairs join."""
     graph = coo_array((np.ones(len(pairs), bool), pairs.T), shape=(count, count))
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
@@ -20,7 +21,19 @@ def find_strands(means: Array, tangents: Array, step: float) -> Array:
     first, second, gap = tangents[pairs[:, 0]], tangents[pairs[:, 1]], means[pairs[:, 1]] - means[pairs[:, 0]]
     agreement = (first * second).sum(axis=1, keepdims=True)
     aside = np.linalg.norm(np.cross(gap, first + np.sign(agreement) * second), axis=1) / 2
-    return _groups(pairs[(np.abs(agreement[:, 0]) > 0.8) & (aside < 0.22 * step)], len(means))
+    return groups_of(pairs[(np.abs(agreement[:, 0]) > 0.8) & (aside < 0.22 * step)], len(means))
+
+
+def along_strands(means: Array, strands: Array) -> Array:
+    """The order of the components strand by strand, and within each from one end to the other."""
+    sizes = np.bincount(strands)
+    centres = np.column_stack([np.bincount(strands, axis) for axis in means.T]) / np.maximum(sizes, 1)[:, None]
+    offsets, scatter = means - centres[strands], np.zeros((len(sizes), 3, 3))
+    np.add.at(scatter, strands, offsets[:, :, None] * offsets[:, None, :])
+    variances, axes = np.linalg.eigh(scatter)
+    _, across, lengthwise = np.einsum("ni,nij->jn", offsets, axes[strands])
+    curved = (variances[:, 1] > 0.1 * variances[:, 2])[strands]
+    return np.lexsort((np.where(curved, np.arctan2(across, lengthwise), lengthwise), strands))
 
 
 def central_cluster(means: Array, evidence: Array, focus: Focus, step: float, on_table: bool) -> Array:
@@ -29,7 +42,7 @@ def central_cluster(means: Array, evidence: Array, focus: Focus, step: float, on
     On a table, whatever is above or below a thing is part of it.
     """
     places = means[:, :2] if on_table else means
-    groups = _groups(KDTree(places).query_pairs(1.5 * step, output_type="ndarray"), len(means))
+    groups = groups_of(KDTree(places).query_pairs(1.5 * step, output_type="ndarray"), len(means))
     off_centre = np.linalg.norm(places - focus.point[: places.shape[1]], axis=1) / focus.radius
     low, high = np.full((2, groups.max() + 1, places.shape[1]), [[[np.inf]], [[-np.inf]]])
     np.minimum.at(low, groups, places)
@@ -63,7 +76,11 @@ def is_foot(means: Array, tangents: Array, part_means: Array, part_tangents: Arr
     under = (beside < 0.25 * step) & (np.abs((heading[above] * normals[below]).sum(axis=1)) < 0.15 + 0.5 * beside / step)
     foot = np.bincount(below[under], minlength=len(means)) > 0
     if len(part_means) >= 4 and len(means):
-        ends = np.vstack([part_means + side * step / 2 * part_tangents for side in (-1, 1)])
+        # Edges are learned only down to a little above the table, so the lowest are followed on to it.
+        to_table = (np.median(means[:, 2]) - part_means[:, 2]) / (part_tangents[:, 2] + 1e-12)
+        landing = (np.abs(to_table) < 4 * step) & (np.abs(part_tangents[:, 2]) > 0.3)
+        ends = [part_means + side * step / 2 * part_tangents for side in (-1, 1)]
+        ends = np.vstack([*ends, (part_means + to_table[:, None] * part_tangents)[landing]])
         sides = ConvexHull(ends[:, :2], qhull_options="QJ").equations
         outside = means[:, :2] @ sides[:, :2].T + sides[:, 2]
         parallel = np.abs((sides[outside.argmax(axis=1), :2] * tangents[:, :2]).sum(axis=1)) < 0.08

@@ -18,6 +18,7 @@ from cell.learning.assembly import assemble, empty_model
 from cell.learning.corrections import error_in_pixels
 from cell.learning.focus import LEAST_SPAN, fault_in, find_focus
 from cell.learning.scan import SHARP, Scan
+from cell.learning.symmetry import find_symmetry
 from cell.learning.views import MAX_KEY_VIEWS, KeyViews
 from cell.mixture.model import Model
 
@@ -97,9 +98,10 @@ class Learner:
             if not self._poses_hold:
                 self._check_poses(self._lens, vague)
         self._polish(self._scan)
-        self._model = assemble(self.name, self._scan)
-        if not self._model.edge_components.size:
+        model = assemble(self.name, self._scan)
+        if not model.edge_components.size:
             raise InputError(_NO_PART)
+        self._model = replace(model, symmetry=find_symmetry(model))
         return self._model
 
     def _window(self, lens: Lens, base_from_camera: Pose) -> tuple[slice, slice]:
@@ -182,7 +184,8 @@ class Learner:
         scan.sow(range(1, len(self._key_views) * 2 // 3, 2) if self._poses_hold else range(len(self._key_views)))
         scan.round(adjust=True)
         for _ in range(4):
-            scan.grow()
+            part = scan.part()
+            scan.grow(np.concatenate([part, scan.foot(part)]))
             scan.round()
         scan.round(adjust=True)
         scan.level_table()

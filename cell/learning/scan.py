@@ -11,7 +11,7 @@ from cell.geometry.pose import Pose
 from cell.learning.birth import Space, propose
 from cell.learning.corrections import adjust_views, align_view
 from cell.learning.focus import Focus
-from cell.learning.grouping import central_cluster, find_strands, is_within
+from cell.learning.grouping import central_cluster, find_strands, is_foot, is_within
 from cell.learning.pieces import PIECE, Matches, Pieces, fit_all, fold_view, match_all, share_out
 from cell.learning.views import FREE, KeyViews, angles_between, bearings
 
@@ -78,10 +78,9 @@ class Scan:
             self.give_birth(view, shortest)
             self.round()
 
-    def grow(self) -> None:
-        """Try a new component beyond each end of an edge."""
-        step, lifted = PIECE * self.resolution, ~self.on_table
-        means, tangents = self.pieces.means[lifted], self.pieces.tangents[lifted]
+    def grow(self, chosen: Array) -> None:
+        """Try a new component beyond each open end of the chosen ones."""
+        step, (means, tangents, _) = PIECE * self.resolution, self.pieces.where(chosen)
         means, tangents = np.vstack([means + step * tangents, means - step * tangents]), np.vstack([tangents, tangents])
         distance, nearest = KDTree(self.pieces.means).query(means)
         vacant = (distance > 0.55 * step) | (np.abs((self.pieces.tangents[nearest] * tangents).sum(axis=1)) < 0.7)
@@ -154,6 +153,11 @@ class Scan:
             core = core[central_cluster(means[sound], self.evidence[core], self.focus, step, self.table_z is not None)]
         # Chance matches float anywhere, so a stray piece is believed only among the part's own.
         return np.union1d(core, lifted[~sound][is_within(means[~sound], self.pieces.means[core], 0.3 * step)])
+
+    def foot(self, part: Array) -> Array:
+        """Indices of the components on the table that belong to the part."""
+        flat, pieces = np.flatnonzero(self.on_table), self.pieces
+        return flat[is_foot(*pieces.where(flat)[:2], *pieces.where(part)[:2], PIECE * self.resolution)]
 
     def level_table(self) -> None:
         """Fit the table's plane to the components that lie on it: the lowest level that many of them share."""

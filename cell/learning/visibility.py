@@ -14,10 +14,10 @@ AROUND, ALONG = 0.3, 0.8  # visibility changes quickly around an edge, and slowl
 PRIOR_WEIGHT = 0.03  # in views
 
 
-def detection_table(means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, resolution: float) -> Array:
-    """A `Components.detection` from (N, V) responsibilities. Where no view says otherwise, the convex hull decides."""
-    thinned = np.unique(np.round(means / (8 * resolution)), axis=0, return_index=True)[1] if len(means) > 1000 else ...
-    faces = ConvexHull(means[thinned], qhull_options="QJ").equations
+def detection_table(means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, part: Array, resolution: float) -> Array:
+    """A `Components.detection` from (N, V) responsibilities. Where no view says otherwise, the convex hull of the
+    points of the `part` decides."""
+    faces = ConvexHull(part[:: len(part) // 2000 + 1], qhull_options="QJ").equations
     exposure = _exposure(means, faces, np.ascontiguousarray(DIRECTIONS.T), 2 * resolution)
     table = _smooth(means, tangents, eyes, shares, in_view, exposure, np.ascontiguousarray(DIRECTIONS.T))
     return np.round(255 * table).astype(np.uint8)

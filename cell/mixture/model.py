@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.core.files import load_archive, save_archive
+from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS
@@ -44,6 +45,8 @@ class Model:
     """(R, 4) planes n · x + d = 0 on which the part has been seen to rest, with n pointing up."""
     scale_error: float = 0.0
     """The standard deviation of the model's size, as a share of it."""
+    frame_error: ArmError = field(default_factory=lambda: ArmError(0.0, 0.0))
+    """How far the model as a whole may lie from where `base_from_part` says."""
     symmetry: Symmetry = field(default_factory=Symmetry)
     marks: Mapping[str, Pose] = field(default_factory=dict)
     """part_from_flange, by name."""
@@ -72,6 +75,18 @@ class Model:
         """Of the sphere about `centre` that holds the part."""
         return 2 * float(np.linalg.norm(self.edge_components.means - self.centre, axis=1).max(initial=0))
 
+    def apart(self, poses: Array, pose: Array) -> Array:
+        """How far each of (N, 4, 4) poses moves the part from another pose, in diameters; symmetric ones not at all."""
+        gaps = (poses[:, None] - pose @ self.symmetry.turns)[..., :3, :] @ self._landmarks
+        return np.sqrt((gaps * gaps).sum(axis=2).max(axis=2).min(axis=1)) / self.diameter
+
+    @cached_property
+    def _landmarks(self) -> Array:
+        """Homogeneous columns: the ends of a round part's axis, else of three axes."""
+        arms = np.eye(3) if self.symmetry.axis is None else self.symmetry.axis[None]
+        points = self.symmetry.centre if self.symmetry.axis is not None else self.centre
+        return np.insert(points + np.vstack([arms, -arms]) * self.diameter / 2, 3, 1, axis=1).T
+
     def save(self, path: str | Path) -> None:
         arrays = {
             "name": self.name,
@@ -83,6 +98,7 @@ class Model:
             "scanned": self.scanned,
             "rests": self.rests,
             "scale_error": self.scale_error,
+            "frame_error": astuple(self.frame_error),
             "symmetry_turns": self.symmetry.turns,
             "symmetry_axis": np.zeros(3) if self.symmetry.axis is None else self.symmetry.axis,
             "symmetry_centre": self.symmetry.centre,
@@ -107,6 +123,7 @@ class Model:
                 scanned=_checked(arrays, "scanned", (len(DIRECTIONS),), least=0),
                 rests=_checked(arrays, "rests", (-1, 4)),
                 scale_error=float(_checked(arrays, "scale_error", (), least=0)),
+                frame_error=ArmError(*_checked(arrays, "frame_error", (2,), least=0).tolist()),
                 symmetry=Symmetry(
                     _checked(arrays, "symmetry_turns", (max(len(arrays["symmetry_turns"]), 1), 4, 4)),
                     axis if axis.any() else None,

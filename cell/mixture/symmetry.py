@@ -31,6 +31,13 @@ class Symmetry:
             poses = np.array([pose @ self._spin(self.axis, pose[:3, :3].T @ rotation) for pose in poses])
         return Pose(poses[np.argmax((poses[:, :3, :3] * rotation).sum(axis=(1, 2)))])
 
+    def alike(self, direction: Array) -> Array:
+        """(N, 3) directions from which the part looks as it does from this one."""
+        directions = self.turns[:, :3, :3] @ direction
+        if self.axis is None:
+            return directions
+        return np.vstack([Pose.from_rotvec(self.axis * angle).apply(directions) for angle in np.arange(0, 6.28, 0.1)])
+
     def _spin(self, axis: Array, wanted: Array) -> Array:
         """The turn about the axis that is nearest to a rotation."""
         sine = axis @ (wanted - wanted.T)[[2, 0, 1], [1, 2, 0]]

@@ -1,0 +1,76 @@
+"""From a rough pose to a fitted one: look, climb, and look again more closely."""
+
+import math
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.kernel import kernel
+from cell.features.edge_map import EdgeMap
+from cell.finding.pose_em import Prior, climb, expect
+from cell.finding.probes import Sight, choose, look_in_map, look_in_picture, seen_from
+from cell.mixture.components import Components
+
+FINE = 0.45  # pixels by which a well fitted component misses its edge
+
+
+@kernel
+def screen(
+    components: Components, poses: Array, information: Array, edge_map: EdgeMap, probe_count: int, slack: float, last: float
+) -> Array:
+    """Improve many poses in place, from a scatter of `slack` metres down to one of `last` pixels, and score them.
+
+    `information` holds each near its start. A score grows with the length of edge that the pose puts in the picture.
+    """
+    scores, directions = np.empty(len(poses)), np.empty(len(poses), np.int64)
+    for i in range(len(poses)):
+        directions[i] = seen_from(components, poses[i])
+    for first in range(len(poses)):
+        direction = directions[first]
+        if direction < 0:
+            continue
+        probes = choose(components, poses[first], probe_count)  # they serve all poses that look from here
+        span = 0.0
+        for probe in probes:
+            probe.detection, span = 0.7 * probe.detection, probe.span  # other light hides some edges
+        for i in range(first, len(poses)):
+            if directions[i] != direction:
+                continue
+            pose, directions[i] = poses[i].copy(), -1
+            prior, sigma, doubt = Prior(pose, information), max(slack * edge_map.focal / pose[2, 3], 1.1 * last), 0.15
+            while sigma > last:
+                look_in_map(probes, pose, edge_map, 2.2 * sigma, doubt)
+                pose, _ = climb(probes, pose, prior, edge_map.focal, sigma, 0.6 * sigma, 3)
+                sigma, doubt = 0.5 * sigma, 0.6 * doubt
+            scores[i] = expect(probes, pose, edge_map.focal, last)[0] * min(span * edge_map.focal / pose[2, 3], 1200 / probe_count)
+            for j in range(12):
+                poses[i, j // 4, j % 4] = pose[j // 4, j % 4]
+    return scores
+
+
+@kernel
+def polish(
+    components: Components, start: Array, prior: Prior, sight: Sight, probe_count: int, sigma: float, stride: float
+) -> tuple[Array, Array]:
+    """Fit a pose that is off by about `sigma` pixels to the picture itself. Returns it, and the probes at it."""
+    pose, probes = start, choose(components, start, probe_count)
+    while sigma > 1.5 * stride:
+        look_in_picture(probes, pose, sight, int(2.5 * sigma / stride) + 2, stride, 0.06)
+        pose, _ = climb(probes, pose, prior, sight.focal, sigma, 0.55 * sigma, 3)
+        sigma *= 0.5
+    share_weights(probes, components)
+    look_in_picture(probes, pose, sight, 7, stride, 0.03)
+    pose, _ = climb(probes, pose, prior, sight.focal, max(sigma, FINE * stride), FINE * stride, 6)
+    expect(probes, pose, sight.focal, FINE * stride)
+    return pose, probes
+
+
+@kernel
+def share_weights(probes: Array, components: Components) -> None:
+    """The probes of one strand share an error, from the light and from the model, which does not average out."""
+    first = 0
+    for end in range(1, len(probes) + 1):
+        if end == len(probes) or components.strands[probes[end].component] != components.strands[probes[first].component]:
+            for probe in probes[first:end]:
+                probe.weight = 1 / (1 + 0.15 * min(end - first - 1, 16))
+            first = end

@@ -1,0 +1,47 @@
+"""What locating and tracking report."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from cell.core.arrays import Array
+from cell.geometry.pose import Pose
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    """Another reading of the same edges: a near twin, or the same part turned."""
+
+    name: str
+    camera_from_part: Pose
+    probability: float
+
+
+@dataclass(frozen=True, eq=False)
+class Mark:
+    """A stored tool pose, carried to where the part is now."""
+
+    base_from_flange: Pose
+    expected_miss: float
+    """The root mean square error of its position."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    name: str
+    camera_from_part: Pose
+    probability: float
+    """That it is this part at this pose, against every other model, every other pose, and "none of these"."""
+    covariance: Array
+    """6×6, of camera_from_part: translation, then rotation about the part's origin, in camera axes.
+
+    A free axis has the variance π²/3.
+    """
+    matches: Mapping[int, float] = field(default_factory=dict, repr=False)
+    """For each edge component that was looked for, the probability that an image edge is its own."""
+    base_from_part: Pose | None = None
+    base_covariance: Array | None = None
+    """Likewise of base_from_part, in base axes, and with the arm's error."""
+    id: int | None = None
+    """Stays the same for as long as a tracker follows this part."""
+    alternatives: tuple[Alternative, ...] = ()
+    marks: Mapping[str, Mark] = field(default_factory=dict)

@@ -1,0 +1,95 @@
+"""Finding the turns under which a learned part looks the same.
+
+A symmetry claimed in error would hide a wrong pose, so one sure edge without a counterpart refutes it.
+"""
+
+import math
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.geometry.pose import Pose
+from cell.learning.registration import Overlay, Registrar
+from cell.mixture.directions import turned_directions
+from cell.mixture.model import Model
+from cell.mixture.symmetry import Symmetry, turn_about
+
+LEAST_SHARE = 0.6
+ANY_ANGLES = (0.4, 1.0, 1.9, 2.7, 3.6, 4.4, 5.5)  # radians; no part with a few folds fits them all
+
+
+def find_symmetry(model: Model) -> Symmetry:
+    registrar = Registrar(model)
+    turns = [found.fixed_from_moving for found in registrar.overlays(model, LEAST_SHARE, tries=5)]
+    turns = [turn for turn in turns if turn.angle > 0.2 and _can_be_checked(turn, model)]
+    best, tried = Symmetry(centre=model.centre), np.empty((0, 3))
+    flips = []
+    for turn in sorted(turns, key=lambda turn: -abs(math.sin(turn.angle))):
+        axis, centre = _axis_of(turn, model.centre)
+        if (np.abs(tried @ axis) > 0.98).any():
+            continue
+        tried = np.vstack([tried, axis])
+
+        def holds(angles: Array, axis: Array = axis, centre: Array = centre) -> bool:
+            return _hold([registrar.overlay(model, turn_about(centre, axis * angle)) for angle in angles])
+
+        if best.axis is None and holds(np.array(ANY_ANGLES)):
+            best = Symmetry(axis=axis, centre=centre)
+            continue
+        about = [other.angle for other in turns if abs(other.as_rotvec() @ axis) > 0.98 * other.angle]
+        for folds in range(24, 1, -1):
+            steps = np.array(about) * folds / (2 * math.pi)
+            fitting = np.abs(steps - steps.round()) < 0.03 * folds / (2 * math.pi)
+            if fitting.any() and math.gcd(folds, *steps[fitting].round().astype(int)) == 1:
+                if holds(2 * math.pi * np.arange(1, folds) / folds):
+                    flips.append((folds, axis, centre))
+                    break
+    return _group(best, flips)
+
+
+def _can_be_checked(turn: Pose, model: Model) -> bool:
+    """No scan vouches for a side that it never saw, such as the one on the table."""
+    seen = model.scanned > 0.25
+    if len(model.rests) == 1:
+        return bool(model.rests[0, :3] @ turn.rotation @ model.rests[0, :3] > 0.99)
+    return bool(seen[turned_directions(turn.rotation)][seen].mean() > 0.6)
+
+
+def _axis_of(turn: Pose, near: Array) -> tuple[Array, Array]:
+    """A turn's axis, and the point on it that is nearest to `near`."""
+    centre = near + np.linalg.lstsq(np.eye(3) - turn.rotation, turn.apply(near) - near, rcond=1e-3)[0]
+    return turn.as_rotvec() / turn.angle, centre
+
+
+def _hold(overlays: list[Overlay]) -> bool:
+    """Whether these turns about one axis are symmetries. An edge that most of them find was only missed by the rest."""
+    found = np.array([overlay.partners >= 0 for overlay in overlays])
+    missing = np.array([overlay.missing for overlay in overlays]).sum(axis=0)
+    outvoted = missing > found.sum(axis=0)
+    alone = outvoted & ~found.any(axis=0)
+    return bool(found.mean(axis=1).min() >= 0.9 * LEAST_SHARE and alone.sum() < 3 and outvoted.mean() < 0.04)
+
+
+def _group(round_or_none: Symmetry, axes: list[tuple[int, Array, Array]]) -> Symmetry:
+    """All that the turns about these axes, each given as folds, direction and a point, make together."""
+    if round_or_none.axis is not None:
+        axis, centre = round_or_none.axis, round_or_none.centre
+        for folds, across, point in axes:
+            if folds == 2 and abs(across @ axis) < 0.05:
+                centre, across = centre + axis * (axis @ (point - centre)), across - axis * (axis @ across)
+                return Symmetry(np.array([np.eye(4), turn_about(centre, across * math.pi).matrix]), axis, centre)
+        return round_or_none
+    if not axes:
+        return round_or_none
+    across = np.array([np.eye(3) - np.outer(axis, axis) for _, axis, _ in axes])
+    offsets = np.einsum("nij,nj->i", across, [point - round_or_none.centre for _, _, point in axes])
+    centre = round_or_none.centre + np.linalg.lstsq(across.sum(axis=0), offsets, rcond=1e-3)[0]
+    generators = [turn_about(centre, axis * 2 * math.pi / folds).matrix for folds, axis, _ in sorted(axes, key=lambda a: -a[0])]
+    turns = [np.eye(4)]
+    for turn in turns:  # the list grows until it is closed
+        for generator in generators:
+            if np.abs(np.array(turns) - generator @ turn)[:, :3, :3].max(axis=(1, 2)).min() > 0.1:
+                turns.append(generator @ turn)
+        if len(turns) > 60:  # axes that close no group: believe the main one alone
+            return _group(round_or_none, [max(axes, key=lambda a: a[0])])
+    return Symmetry(np.array(turns), None, centre)
