@@ -56,7 +56,9 @@ class Discrete:
         if values.dtype.kind not in "iu" or values.size != len(values) or not in_range:
             raise InputError(f"Symbols are whole numbers from 0 to {symbols - 1}. Quantise vectors with a Codebook.")
         with np.errstate(divide="ignore"):
-            return np.log(self.probabilities).take(values.ravel(), axis=1, mode="clip")
+            table, densities = np.log(self.probabilities, dtype=float), np.empty((self.states, len(values)))
+        _look_up(values.ravel().astype(np.uint32), table, densities)
+        return densities
 
     def refitted(self, values: Array, posteriors: Array) -> Discrete:
         """Equation 12."""
@@ -181,6 +183,13 @@ class Mixtures:
         peaks = terms.max(axis=1)
         terms -= peaks[:, None]
         return peaks, np.exp(terms, out=terms)
+
+
+@kernel
+def _look_up(values: Array, table: Array, densities: Array) -> None:
+    for state in range(len(table)):
+        for t in range(len(values)):
+            densities[state, t] = table[state, values[t]]
 
 
 @kernel

@@ -17,7 +17,7 @@ from cell.core.em import Fit, run_em
 from cell.core.errors import InputError
 from cell.shapes.chain import Chain
 from cell.shapes.emissions import Emissions
-from cell.shapes.trellis import backward, forward, viterbi
+from cell.shapes.trellis import Lone, backward, forward, viterbi
 
 Sequences: TypeAlias = Sequence[Array] | Array
 """Each is (length,) or (length, D); their lengths may differ."""
@@ -57,7 +57,7 @@ class Hmm:
         """P(state | O, λ) as (length, N) for each sequence: the marginals of equation 7."""
         batch = _Batch(sequences)
         _, trellis = self._forward(batch)
-        backward(self.chain.links, trellis, batch.bounds)
+        backward(self.chain.links, trellis, batch.bounds, _lone(batch.bounds))
         return batch.split(trellis.T)
 
     def decode(self, sequences: Sequences) -> Paths:
@@ -78,7 +78,9 @@ class Hmm:
             return scores.sum(), trellis
 
         def maximise(hmm: Hmm, trellis: Array) -> Hmm:
-            flows = backward(hmm.chain.links, trellis, batch.bounds)  # here, since the last E-step can do without it
+            flows = backward(
+                hmm.chain.links, trellis, batch.bounds, _lone(batch.bounds)
+            )  # here, since the last E-step can do without it
             chain = hmm.chain.refitted(trellis[:, : batch.bounds[1]].sum(axis=1), flows)
             return Hmm(chain, hmm.emissions.refitted(batch.values, trellis))
 
@@ -88,7 +90,9 @@ class Hmm:
         """Each observation's log-density given those before it, and the trellis."""
         trellis = self.emissions.log_densities(batch.values)
         peaks, totals = np.full(len(batch.values), -np.inf), np.zeros(len(batch.values))
-        forward(self.chain.start.astype(float), self.chain.links, trellis, batch.bounds, peaks, totals)
+        forward(
+            self.chain.start.astype(float), self.chain.links, trellis, batch.bounds, _lone(batch.bounds), peaks, totals
+        )
         peaks += np.log(totals, out=totals, where=totals > 0)
         return peaks, trellis
 
@@ -98,7 +102,11 @@ def best_paths(chain: Chain, trellis: Array, bounds: Array) -> tuple[Array, Arra
     with np.errstate(divide="ignore"):
         log_start, log_probabilities = np.log(chain.start), np.log(chain.links.probabilities)
     path, log_links = np.zeros(trellis.shape[1], np.int64), chain.links._replace(probabilities=log_probabilities)
-    return path, viterbi(log_start, log_links, trellis, bounds.astype(np.uint64), path)
+    return path, viterbi(log_start, log_links, trellis, bounds.astype(np.uint64), _lone(bounds), path)
+
+
+def _lone(bounds: Array) -> Lone:
+    return True if bounds[1] == 1 else None
 
 
 class _Batch:

@@ -5,7 +5,7 @@ The *trellis* is an array (states, observations) that starts as log-densities an
 run across sequences, side by side in vector registers. Indices are unsigned, which spares them a test for sign.
 """
 
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
 
 NEGLIGIBLE = 1e-290  # a state less probable than this is out of reach: dividing by it could overflow
+
+Lone: TypeAlias = Literal[True] | None
+"""True for a single sequence. Being another type than None, it gets machine code without the innermost loops."""
 
 
 class Links(NamedTuple):
@@ -27,12 +30,12 @@ class Links(NamedTuple):
 
 
 @kernel
-def forward(start: Array, links: Links, trellis: Array, bounds: Array, peaks: Array, totals: Array) -> None:
+def forward(start: Array, links: Links, trellis: Array, bounds: Array, lone: Lone, peaks: Array, totals: Array) -> None:
     """Leave P(state | the observations so far). An observation's density, given those before, is total × e^peak."""
     first, sources, _, probabilities = links
     priors = np.empty((len(start), bounds[1]))
     for t in range(len(bounds) - 1):
-        before, now, running = bounds[max(t - 1, 0)], bounds[t], bounds[t + 1] - bounds[t]
+        before, now, running = bounds[max(t - 1, 0)], bounds[t], _running(bounds, t, lone)
         step = min(t, len(probabilities)) - 1
         for j in range(len(start)):
             initial = 0.0 if t else start[j]
@@ -56,7 +59,7 @@ def forward(start: Array, links: Links, trellis: Array, bounds: Array, peaks: Ar
 
 
 @kernel
-def backward(links: Links, trellis: Array, bounds: Array) -> Array:
+def backward(links: Links, trellis: Array, bounds: Array, lone: Lone) -> Array:
     """After `forward`, leave P(state | the whole sequence). Returns the expected passes along each link.
 
     This is the smoothing form of the backward pass, which needs neither the densities nor their scales.
@@ -65,7 +68,7 @@ def backward(links: Links, trellis: Array, bounds: Array) -> Array:
     flows = np.zeros(probabilities.shape)
     gains, factors = np.zeros(bounds[1]), np.zeros((len(trellis), bounds[1]))
     for t in range(len(bounds) - 3, -1, -1):
-        now, after, running = bounds[t], bounds[t + 1], bounds[t + 2] - bounds[t + 1]
+        now, after, running = bounds[t], bounds[t + 1], _running(bounds, t + 1, lone)
         step = min(t, len(probabilities) - 1)
         for j in range(len(trellis)):
             for s in range(running):
@@ -90,12 +93,12 @@ def backward(links: Links, trellis: Array, bounds: Array) -> Array:
 
 
 @kernel
-def viterbi(log_start: Array, log_links: Links, trellis: Array, bounds: Array, path: Array) -> Array:
+def viterbi(log_start: Array, log_links: Links, trellis: Array, bounds: Array, lone: Lone, path: Array) -> Array:
     """Put each observation's state on the best path into `path`. Returns the paths' log-probabilities."""
     first, sources, _, log_probabilities = log_links
     scores, best = np.empty(bounds[1]), np.empty(bounds[1])
     for t in range(len(bounds) - 1):
-        before, now, running = bounds[max(t - 1, 0)], bounds[t], bounds[t + 1] - bounds[t]
+        before, now, running = bounds[max(t - 1, 0)], bounds[t], _running(bounds, t, lone)
         step = min(t, len(log_probabilities)) - 1
         for j in range(len(trellis)):
             initial = -np.inf if t else log_start[j]
@@ -122,6 +125,13 @@ def viterbi(log_start: Array, log_links: Links, trellis: Array, bounds: Array, p
                 winner, peak = sources[link] if score > peak else winner, max(peak, score)
             path[now + s] = winner
     return scores
+
+
+@inner
+def _running(bounds: Array, t: int, lone: Lone) -> Any:
+    if lone is None:
+        return bounds[t + 1] - bounds[t]
+    return np.uint64(1)
 
 
 @inner
