@@ -1,0 +1,133 @@
+"""`cell learn`."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes
+from cell.app.options import Box, CalibrationFile, Camera, Record, Report, TableZ, refuse_options
+from cell.app.output import AsJson, Overwrite, emit, stderr, stdout
+from cell.app.watching import check_outputs, check_report, watched
+from cell.app.wording import as_table, learned_facts
+from cell.core.errors import InputError
+from cell.jobs.events import Learned
+from cell.jobs.learn import Progress, checked_name, learn_mesh, learn_runs
+from cell.jobs.lines import learned_line
+from cell.mixture.model import Model
+from cell.runs.run import open_run
+
+
+def command(
+    *runs: Path,
+    name: str | None = None,
+    out: Path | None = None,
+    resume: Path | None = None,
+    table_z: TableZ = None,
+    box: Box = None,
+    camera: Camera = None,
+    calibration: CalibrationFile = None,
+    mesh: Path | None = None,
+    units: str | None = None,
+    views: int | None = None,
+    turn: bool = True,
+    record: Record = None,
+    continue_: Annotated[Path | None, Parameter(name="--continue")] = None,
+    config: Config = DEFAULT_CONFIG,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    report: Report = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Learn a part.
+
+    Parameters
+    ----------
+    runs
+        Recordings or folders, each of the part at rest, lying any way. Without one, the arm scans the part.
+    name
+        What sightings call the part. By default the output's name.
+    out
+        The model file. By default NAME.npz.
+    resume
+        A model to add to. Its frame and its marks stay.
+    mesh
+        Make the model from this STL, OBJ, PLY or GLB file, with no pictures.
+    units
+        The mesh's unit of length: m, cm, mm or in.
+    views
+        The most views in a live scan. By default what the settings say.
+    turn
+        Ask for the part to be turned while a live scan leaves sides unseen.
+    continue_
+        The recording of an interrupted scan, to go on with.
+    """
+    earlier = Model.load(resume) if resume else None
+    name = name if name is not None else earlier.name if earlier else _default_name(out, mesh, continue_)
+    out = out or _file_for(checked_name(name, "part"))
+    check_report(report)
+    check_outputs(overwrite, out, report, record)
+    if any(out.resolve() == source.resolve() for source in (*runs, mesh, continue_, camera, calibration) if source):
+        raise InputError(f"Writing the model to {out} would destroy what it is learned from. Choose another --out.")
+    if runs or mesh:
+        refuse_options("unless the arm scans", views=views, record=record, continue_=continue_, dry_run=dry_run)
+    if not runs:
+        refuse_options("without a run", table_z=table_z, camera=camera, calibration=calibration)
+
+    job: Iterator[Progress]
+    with ExitStack() as stack:
+        if mesh:
+            refuse_options("to a mesh", resume=resume, box=box)
+            if runs or not units:
+                raise InputError("--mesh takes no run, and needs --units, such as mm: mesh files do not state them.")
+            job = watched(learn_mesh(mesh, units, name), "Reading the mesh")
+        elif runs:
+            refuse_options("without --mesh", units=units)
+            opened = [open_run(run, camera=camera, calibration=calibration) for run in runs]
+            job = watched(learn_runs(opened, name, table_z=table_z, box=box, resume=earlier), "Learning")
+        else:
+            from cell.app.driving import driving, turning  # the station is slow to load
+            from cell.jobs.learn_live import learn_live
+
+            refuse_options("without --mesh", units=units)
+            if continue_:
+                refuse_options(
+                    "with --continue, which goes on as the scan began", record=record, resume=resume, box=box
+                )
+            station, path = stack.enter_context(driving("learn", config, continue_ or record, yes, dry_run))
+            scan = learn_live(
+                station, name, path, views=views, box=box, resume=earlier, turns=turn, continuing=bool(continue_),
+                overwrite=overwrite,
+            )  # fmt: skip
+            job = turning(watched(scan, None), station)
+        if report:
+            from cell.app.reports import Album
+
+            job = (album := Album()).collecting(job)
+        (learned,) = (event for event in job if isinstance(event, Learned))
+
+    learned.model.save(out)
+    if as_json:
+        emit(learned_line(learned) | {"path": str(out)})
+    else:
+        stdout.print(f"{as_table(learned_facts(learned))}\nWrote {out}.")
+    if report:
+        album.write(report, f"Learning {name}")
+        stderr.print(f"Wrote {report}.")
+
+
+def _default_name(out: Path | None, mesh: Path | None, recording: Path | None) -> str:
+    if recording and (job := open_run(recording).job) and "name" in job.options:
+        return str(job.options["name"])
+    if named := out or mesh:
+        return named.stem
+    raise InputError("The part needs a name. Pass --name NAME, or --out NAME.npz.")
+
+
+def _file_for(name: str) -> Path:
+    if set(name) & set("/\\:"):
+        raise InputError(f"The name {name!r} cannot be a file's. Pass --out as well.")
+    return Path(f"{name}.npz")

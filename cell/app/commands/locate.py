@@ -1,0 +1,73 @@
+"""`cell locate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from cell.app.finding import print_found
+from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes
+from cell.app.options import CalibrationFile, Camera, Convention, Models, Record, Report, TableZ, refuse_options
+from cell.app.output import AsJson, Overwrite
+from cell.app.watching import check_outputs, check_report, watched
+from cell.core.errors import InputError
+from cell.jobs.find import load_models, locate_run
+from cell.runs.formats import vendors
+from cell.runs.run import open_run
+
+
+def command(
+    run: Path | None = None,
+    /,
+    *,
+    model: Models,
+    table_z: TableZ = None,
+    fuse: Annotated[bool, Parameter(negative="")] = False,
+    distances: Annotated[tuple[float, float] | None, Parameter(negative="")] = None,
+    camera: Camera = None,
+    calibration: CalibrationFile = None,
+    pose_format: Convention = None,
+    hover: str | None = None,
+    hover_mm: float = 50,
+    record: Record = None,
+    config: Config = DEFAULT_CONFIG,
+    yes: Yes = False,
+    dry_run: DryRun = False,
+    report: Report = None,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Recognise and localise parts; each frame stands alone.
+
+    Parameters
+    ----------
+    run
+        A recording, a folder, a video or a picture. Without one, the arm looks over the work area.
+    fuse
+        Give one answer from all the run's views. They need poses, and nothing may have moved.
+    distances
+        NEAR FAR in metres, for the search without a table. By default half to twice the scan's distance.
+    hover
+        Afterwards, bring the tool above this mark.
+    hover_mm
+        How far above it.
+    """
+    check_report(report)
+    check_outputs(overwrite, report, record)
+    models, convention = load_models(model), vendors.pose_format(pose_format) if pose_format else None
+    if run:
+        refuse_options("to a run", hover=hover, record=record, dry_run=dry_run)
+        if distances and not 0 < distances[0] <= distances[1] <= 100 * distances[0] < float("inf"):
+            raise InputError("--distances takes NEAR FAR in metres, above zero and at most a factor of 100 apart.")
+        frames = open_run(run, camera=camera, calibration=calibration)
+        job = watched(locate_run(frames, models, table_z=table_z, distances=distances, fuse=fuse), "Locating")
+        print_found(job, models, convention, as_json, report, f"Locating in {run.name}")
+        return
+
+    from cell.app.driving import driving  # the station is slow to load
+    from cell.jobs.find_live import locate_live
+
+    refuse_options("without a run", table_z=table_z, camera=camera, calibration=calibration, distances=distances)
+    with driving("locate", config, record, yes, dry_run) as (station, path):
+        live = locate_live(station, models, path, hover=hover, height=hover_mm / 1000, overwrite=overwrite)
+        print_found(watched(live, None), models, convention, as_json, report, "Locating on the cell")

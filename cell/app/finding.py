@@ -1,0 +1,33 @@
+"""How locate and track show what they find."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from cell.app.output import emit, stderr
+from cell.app.wording import found_text
+from cell.jobs.events import Found
+from cell.jobs.lines import found_line
+from cell.mixture.model import Model
+from cell.runs.formats.vendors import PoseFormat
+
+
+def print_found(
+    job: Iterator[object],
+    models: Sequence[Model],
+    convention: PoseFormat | None,
+    as_json: bool,
+    report: Path | None,
+    title: str,
+) -> None:
+    if report:
+        from cell.app.reports import Album
+
+        job = (album := Album(models)).collecting(job)
+    for event in job:
+        if isinstance(event, Found) and as_json:
+            emit(found_line(event, convention))
+        elif isinstance(event, Found) and event.final:
+            print("\n".join(found_text(event, convention)), flush=True)
+    if report:
+        album.write(report, title)
+        stderr.print(f"Wrote {report}.")

@@ -1,0 +1,32 @@
+"""The options that learn, locate, track and replay share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from cell.core.errors import InputError
+
+Models = Annotated[
+    list[Path], Parameter(negative="", help="A model, or a folder of models. Give the option again for more.")
+]
+TableZ = Annotated[
+    float | None, Parameter(help="Parts rest on a table at this height: metres, in the base. Recordings know theirs.")
+]
+Camera = Annotated[Path | None, Parameter(help="A lens file, for a video or in place of the run's own.")]
+CalibrationFile = Annotated[Path | None, Parameter(help="A calibration, for a run whose poses are the flange's.")]
+Box = Annotated[
+    tuple[float, float, float, float, float, float] | None,
+    Parameter(negative="", help="Learn only within X0 Y0 Z0 X1 Y1 Z1: metres, in the base."),
+]
+Convention = Annotated[str | None, Parameter(help="Write poses as this vendor does, such as ur, kuka or abb.")]
+Report = Annotated[Path | None, Parameter(help="Write one HTML page with pictures.")]
+Record = Annotated[
+    Path | None, Parameter(help="A live job's recording. By default it goes in recordings/, beside the settings.")
+]
+
+
+def refuse_options(reason: str, **options: Any) -> None:
+    """Options that would be ignored are errors. Above all, a --dry-run or a --table-z must not pass unheeded."""
+    if given := [name for name, value in options.items() if value is not None and value is not False]:
+        raise InputError(f"--{given[0].rstrip('_').replace('_', '-')} does not apply {reason}. Leave it out.")

@@ -1,0 +1,83 @@
+"""Results in words, for the terminal and for reports."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cell.finding.sighting import Sighting
+from cell.geometry.pose import Pose
+from cell.jobs.events import Found, Learned
+from cell.mixture.directions import DIRECTIONS
+from cell.mixture.model import Model
+from cell.runs.formats.vendors import PoseFormat
+
+PLAIN = PoseFormat("plain", "mm", "deg", ("rx", "ry", "rz"), "rotvec")
+_DECIMALS = {"m": 5, "mm": 2, "deg": 2, "rad": 4, None: 5}
+
+
+def pose_text(pose: Pose, convention: PoseFormat | None = None) -> str:
+    chosen = convention or PLAIN
+    units = [chosen.length_unit] * 3 + [chosen.angle_unit] * len(chosen.turn_columns)
+    numbers = [f"{value:z.{_DECIMALS[unit]}f}" for value, unit in zip(chosen.from_pose(pose), units, strict=True)]
+    if convention:
+        return f"[{', '.join(numbers)}] ({' '.join(convention.headings)})"
+    return f"{', '.join(numbers[:3])} mm, rotvec {', '.join(numbers[3:])}°"
+
+
+def label(sighting: Sighting) -> str:
+    return sighting.name if sighting.id is None else f"{sighting.name}#{sighting.id}"
+
+
+def position_doubt(sighting: Sighting) -> float:
+    """The root mean square error of the position that is quoted: in the base where that is known."""
+    covariance = sighting.covariance if sighting.base_covariance is None else sighting.base_covariance
+    return float(np.sqrt(np.trace(covariance[:3, :3])))
+
+
+def found_text(found: Found, convention: PoseFormat | None = None) -> Iterator[str]:
+    where = f"{found.views} view(s)" if found.views else found.frame.name or f"frame {found.index}"
+    if not found.sightings:
+        yield f"{where}: no known part"
+    for sighting in found.sightings:
+        pose, frame = (
+            sighting.base_from_part or sighting.camera_from_part,
+            "base" if sighting.base_from_part else "camera",
+        )
+        yield (
+            f"{where}: {label(sighting)}, p {sighting.probability:.3f}, in the {frame} at "
+            f"{pose_text(pose, convention)}, ± {position_doubt(sighting) * 1000:.2f} mm"
+        )
+        for other in sighting.alternatives:
+            turned = " in another pose" if other.name == sighting.name else ""
+            yield f"  or {other.name}{turned}, p {other.probability:.3f}"
+        for name, mark in sighting.marks.items():
+            miss = mark.expected_miss * 1000
+            yield f"  {name}: flange at {pose_text(mark.base_from_flange, convention)}, ± {miss:.2f} mm"
+
+
+def model_facts(model: Model) -> dict[str, str]:
+    above = DIRECTIONS @ model.rests[0, :3] > 0.3 if len(model.rests) == 1 else np.ones(len(DIRECTIONS), bool)
+    return {
+        "Part": model.name,
+        "Size": " × ".join(f"{side * 1000:.1f}" for side in model.bounds[1] - model.bounds[0]) + " mm",
+        "Components": f"{len(model.edges)} edges, {len(model.corners)} corners",
+        "Symmetry": str(model.symmetry),
+        "Seen from": f"{(model.scanned[above] >= 0.5).mean():.0%} of the directions{'' if above.all() else ' above it'}",
+        "Distance": f"{model.distance * 1000:.0f} mm, where a pixel is {model.resolution * 1000:.2f} mm",
+        "First lay at": pose_text(model.base_from_part),
+        **({"Marks": ", ".join(model.marks)} if model.marks else {}),
+    }
+
+
+def learned_facts(learned: Learned) -> dict[str, str]:
+    facts = model_facts(learned.model)
+    if learned.views:
+        facts["Learned from"] = f"{learned.views} views in {learned.scans} scan(s), in {learned.seconds:.1f} s"
+    if error := learned.arm_error:
+        facts["Arm's error"] = f"{error.position * 1000:.2f} mm and {np.degrees(error.angle):.3f}° an axis"
+    return facts
+
+
+def as_table(facts: dict[str, str]) -> str:
+    width = max(map(len, facts))
+    return "\n".join(f"{key:{width}}  {value}" for key, value in facts.items())

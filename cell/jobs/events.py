@@ -1,0 +1,78 @@
+"""What jobs yield. A job is a generator: it works only while it is iterated, and ends early once `stop` is set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from threading import Event
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from cell.finding.sighting import Sighting
+    from cell.geometry.frame import ArmError, Frame
+    from cell.learning.learner import Learner
+    from cell.mixture.model import Model
+
+
+@dataclass(frozen=True)
+class Stage:
+    """What the job turns to next, in words."""
+
+    activity: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the operator should know. The job goes on."""
+
+    text: str
+
+
+@dataclass(frozen=True, eq=False)
+class Folded:
+    """A view has been learned from. Until the next event is asked for, `learner.model` is the scan's model so far."""
+
+    frame: Frame
+    learner: Learner
+    planned: int
+
+
+@dataclass(frozen=True, eq=False)
+class Turn:
+    """The arm holds still, and the operator is asked to turn the part, anticlockwise from above.
+
+    Set `done` before asking for the next event, once hands are clear. Otherwise the job ends with what it has.
+    """
+
+    angle: float
+    request: str
+    done: Event = field(default_factory=Event)
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    model: Model
+    seconds: float
+    """Of work on the pictures."""
+    views: int = 0
+    scans: int = 0
+    arm_error: ArmError | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Found:
+    """The parts in the frame with this index."""
+
+    index: int
+    frame: Frame
+    sightings: list[Sighting]
+    seconds: float
+    views: int | None = None
+    """How many frames, up to this one, were fused. None if it stands alone."""
+    final: bool = True
+    """False if further views will improve on this answer."""
+    unseen: float | None = None
+    """The share of a live cell's work area that no view has shown."""
+
+
+def stopped(stop: Event | None) -> bool:
+    return stop is not None and stop.is_set()

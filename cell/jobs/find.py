@@ -1,0 +1,77 @@
+"""Locating and tracking in a run."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+
+from cell.core.errors import InputError
+from cell.finding.locator import Locator
+from cell.finding.sighting import Sighting
+from cell.geometry.frame import Frame
+from cell.jobs.events import Found, Notice, stopped
+from cell.jobs.reading import decoded_ahead, remarks_on, table_of
+from cell.mixture.model import Model
+from cell.runs.source import Run
+
+MOST_FUSED = 24
+
+
+def load_models(paths: Sequence[Path]) -> list[Model]:
+    """A folder stands for all the models in it."""
+    files = [file for path in paths for file in (sorted(path.glob("*.npz")) if path.is_dir() else [path])]
+    models = [Model.load(file) for file in {file.resolve(): file for file in files}.values()]
+    if not models:
+        raise InputError("No model was given. Pass --model with a file that `cell learn` wrote, or a folder of them.")
+    if (name := Counter(model.name for model in models).most_common(1)[0])[1] > 1:
+        raise InputError(f"{name[1]} of the models are called {name[0]!r}. Pass one, or learn them under other names.")
+    return models
+
+
+def locate_run(
+    run: Run,
+    models: Sequence[Model],
+    *,
+    table_z: float | None = None,
+    distances: tuple[float, float] | None = None,
+    fuse: bool = False,
+    stop: Event | None = None,
+) -> Iterator[Found | Notice]:
+    """An answer for each frame; or with `fuse`, one from all views of a scene at rest, in the last frame's camera."""
+    locator = Locator(models, table_of(run, table_z), distances)
+    yield from remarks_on(run)
+    if not fuse:
+        yield from each_frame(locator.locate, decoded_ahead(run), stop)
+    elif len(run) and not stopped(stop):
+        chosen = np.linspace(len(run) - 1, 0, min(len(run), MOST_FUSED)).round().astype(int)[::-1]
+        if len(chosen) < len(run):
+            yield Notice(f"Of the {len(run)} frames, {len(chosen)} evenly spread ones are fused.")
+        yield fused(locator, [run[index] for index in chosen.tolist()], len(run) - 1)
+
+
+def track_run(
+    run: Run, models: Sequence[Model], *, table_z: float | None = None, stop: Event | None = None
+) -> Iterator[Found | Notice]:
+    from cell.finding.tracker import Tracker  # locating starts sooner without it
+
+    tracker = Tracker(models, table_of(run, table_z))
+    yield from remarks_on(run)
+    yield from each_frame(tracker.update, run, stop)
+
+
+def each_frame(find: Callable[[Frame], list[Sighting]], frames: Iterable[Frame], stop: Event | None) -> Iterator[Found]:
+    for index, frame in enumerate(frames):
+        if stopped(stop):
+            return
+        start = time.perf_counter()
+        sightings = find(frame)
+        yield Found(index, frame, sightings, time.perf_counter() - start)
+
+
+def fused(locator: Locator, frames: Sequence[Frame], index: int) -> Found:
+    start = time.perf_counter()
+    sightings = locator.fuse(frames)
+    return Found(index, frames[-1], sightings, time.perf_counter() - start, views=len(frames))

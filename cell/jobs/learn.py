@@ -1,0 +1,136 @@
+"""Learning from runs or from a mesh. A job ends with a `Learned`, unless it is stopped."""
+
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from threading import Event
+from typing import TypeAlias
+
+from numpy.typing import ArrayLike
+
+from cell.core.errors import CellError, InputError
+from cell.geometry.frame import ArmError, Frame
+from cell.geometry.mesh import Mesh
+from cell.jobs.events import Folded, Learned, Notice, Stage, Turn, stopped
+from cell.jobs.reading import Stopwatch, decoded_ahead, remarks_on, table_of
+from cell.learning.learner import Learner
+from cell.mixture.model import Model
+from cell.runs.formats.vendors import metres_per
+from cell.runs.source import Run
+
+LONGEST_NAME = 100
+LIKELY_SIZES = (0.002, 3.0)
+
+Progress: TypeAlias = Stage | Notice | Folded | Turn | Learned
+
+
+def learn_runs(
+    runs: Sequence[Run],
+    name: str,
+    *,
+    table_z: float | None = None,
+    box: ArrayLike | None = None,
+    resume: Model | None = None,
+    stop: Event | None = None,
+) -> Iterator[Progress]:
+    """Each run shows the part at rest, lying any way. They are merged in the frame of `resume`, or else of the first.
+
+    The recording of a live job knows its table, its box and where each scan begins, and gives the same model again.
+    """
+    lesson = Lesson(name, resume)
+    for run in runs:
+        yield from remarks_on(run)
+        options = run.job.options if run.job and run.job.name == "learn" else {}
+        for scan in scans_in(run):
+            learner = Learner(name, table_of(run, table_z), options.get("box") if box is None else box)
+            frames = run if len(scan) == len(run) else map(run.__getitem__, scan)
+            yield from lesson.fold(learner, decoded_ahead(frames), len(scan), stop)
+            if stopped(stop):
+                return
+            try:
+                yield from lesson.absorb(learner, optional=scan.start > 0 and lesson.scans > 0)
+            except CellError as error:
+                raise type(error)(f"{run.path}: {error}") from error
+    yield lesson.result()
+
+
+def learn_mesh(path: Path, units: str, name: str) -> Iterator[Progress]:
+    """From CAD, whose lengths are in `units`."""
+    from cell.learning.from_mesh import model_from_mesh
+
+    mesh, watch = Mesh.load(path, metres_per(units)), Stopwatch()
+    if not LIKELY_SIZES[0] < mesh.diameter < LIKELY_SIZES[1]:
+        raise InputError(f"Read in {units}, {path} is {mesh.diameter * 1000:.3g} mm across. Check --units.")
+    yield Stage("Finding the mesh's edges")
+    with watch.running():
+        model = model_from_mesh(mesh, checked_name(name, "part"))
+    yield Learned(model, watch.seconds)
+
+
+def scans_in(run: Run) -> list[range]:
+    """The frames of each scan. A live job notes where one begins; a number noted again starts that scan afresh."""
+    if not (run.job and run.job.name == "learn"):
+        return [range(len(run))]
+    from cell.runs.recording import Recording  # folders do without mcap
+
+    starts = [(note.values["scan"], note.frame) for note in Recording(run.path).results() if "scan" in note.values]
+    ends = [start for _, start in starts[1:]] + [len(run)]
+    scans = {str(number): range(start, min(end, len(run))) for (number, start), end in zip(starts, ends, strict=False)}
+    return list(scans.values()) or [range(len(run))]
+
+
+def checked_name(name: str, kind: str) -> str:
+    if not (name.strip() and name.isprintable() and len(name) <= LONGEST_NAME):
+        raise InputError(f"{name!r:.120} cannot name a {kind}. Give 1 to {LONGEST_NAME} printable characters.")
+    return name
+
+
+@dataclass(eq=False)
+class Lesson:
+    """One part, learned scan by scan."""
+
+    name: str
+    model: Model | None = None
+    views: int = 0
+    scans: int = 0
+    arm_error: ArmError | None = None
+    watch: Stopwatch = field(default_factory=Stopwatch)
+
+    def __post_init__(self) -> None:
+        checked_name(self.name, "part")
+
+    def fold(self, learner: Learner, frames: Iterable[Frame], planned: int, stop: Event | None) -> Iterator[Folded]:
+        for frame in frames:
+            with self.watch.running():
+                learner.update(frame)
+            yield Folded(frame, learner, planned)
+            if stopped(stop):
+                return
+
+    def absorb(self, learner: Learner, optional: bool) -> Generator[Stage | Notice, None, bool]:
+        """Finish a scan and merge it in; say whether that worked. An `optional` scan that fails costs only itself."""
+        yield Stage("Polishing the model")
+        try:
+            with self.watch.running():
+                model = learner.finish()
+            if self.model:
+                from cell.learning.merging import merge_models  # brings the whole search with it
+
+                yield Stage("Merging the scans")
+                with self.watch.running():
+                    model = merge_models(self.model, model)
+        except CellError as error:
+            if not optional:
+                raise
+            yield Notice(f"A scan of {learner.views} views is left out of the model. {error}")
+            return False
+        self.model, self.arm_error = model, learner.arm_error
+        self.views, self.scans = self.views + learner.views, self.scans + 1
+        if learner.rejected:
+            yield Notice(f"Left out {', '.join(learner.rejected)}: what they show does not fit their poses.")
+        return True
+
+    def result(self) -> Learned:
+        if not self.model:
+            raise InputError("There is nothing to learn from. Give a run.")
+        return Learned(replace(self.model, name=self.name), self.watch.seconds, self.views, self.scans, self.arm_error)

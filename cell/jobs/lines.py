@@ -1,0 +1,56 @@
+"""Results as the JSON lines that commands print and recordings keep. Arrays and poses stand for lists of rows."""
+
+from typing import Any
+
+from cell.finding.sighting import Sighting
+from cell.geometry.pose import Pose
+from cell.jobs.events import Found, Learned
+from cell.mixture.model import Model
+from cell.runs.formats.vendors import PoseFormat
+
+
+def model_line(model: Model) -> dict[str, Any]:
+    return {
+        "name": model.name,
+        "base_from_part": model.base_from_part,
+        "size": model.bounds[1] - model.bounds[0],
+        "symmetry": str(model.symmetry),
+        "marks": {name: {"part_from_flange": pose} for name, pose in model.marks.items()},
+        "edges": model.edges,
+        "corners": model.corners,
+    }
+
+
+def learned_line(learned: Learned) -> dict[str, Any]:
+    return {"ms": learned.seconds * 1000, "views": learned.views, "scans": learned.scans} | model_line(learned.model)
+
+
+def found_line(found: Found, convention: PoseFormat | None = None) -> dict[str, Any]:
+    """With a `convention`, each part and mark also has its `pose` in the base, as that vendor writes it."""
+    line = {"frame": found.index, "time": found.frame.time, "image": found.frame.name, "ms": found.seconds * 1000}
+    if found.views is not None:
+        line |= _known(views=found.views, final=found.final, unseen=found.unseen)
+    return line | {"parts": [_part(sighting, convention) for sighting in found.sightings]}
+
+
+def _part(sighting: Sighting, convention: PoseFormat | None) -> dict[str, Any]:
+    def written(pose: Pose | None) -> Any:
+        return convention.from_pose(pose) if convention and pose else None
+
+    marks = {name: _known(**vars(mark), pose=written(mark.base_from_flange)) for name, mark in sighting.marks.items()}
+    return _known(
+        name=sighting.name,
+        id=sighting.id,
+        probability=sighting.probability,
+        camera_from_part=sighting.camera_from_part,
+        covariance=sighting.covariance,
+        base_from_part=sighting.base_from_part,
+        base_covariance=sighting.base_covariance,
+        pose=written(sighting.base_from_part),
+        alternatives=[vars(alternative) for alternative in sighting.alternatives] or None,
+        marks=marks or None,
+    )
+
+
+def _known(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
