@@ -25,7 +25,7 @@ STILL = 0.2
 """Degrees or millimetres by which a joint's readings may differ across a picture."""
 NEW_ANGLE, NEW_SHARE = math.radians(4), 0.25
 """The turn, or the shift as a share of the scanning distance, after which a picture must have changed."""
-INTERPOLATION_DOUBT = 0.4
+INTERPOLATION_DOUBT = 0.15
 """Degrees or millimetres by which an interpolated joint may be off before its picture is dropped."""
 LONGEST_DROUGHT = 5.0
 
@@ -135,7 +135,7 @@ class Capture:
                 gap, travel = after.time - before.time, after.joints - before.joints
                 # Steady motion interpolates exactly, so the doubt comes from the change of speed.
                 steady = (before.joints - earlier.joints) * gap / max(before.time - earlier.time, 1e-3)
-                if (np.abs(travel - steady) / 4 > INTERPOLATION_DOUBT * self._layout.body.units).any():
+                if (np.abs(travel - steady) / 2 > INTERPOLATION_DOUBT * self._layout.body.units).any():
                     return None
                 share = (time - before.time) / max(gap, 1e-9)
                 return before.joints + share * travel, behind + share * (ahead - behind)

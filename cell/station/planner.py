@@ -17,7 +17,7 @@ from cell.station.guard import Guard
 from cell.station.settings import Scan
 
 DIRECTIONS = 160
-FIRST_ROUND = 9
+FIRST_ROUND = 12
 DISTINCT = math.cos(math.radians(2))
 DISTANCE_SLACK = 0.25
 PART_ANGLE = 0.2
@@ -71,7 +71,7 @@ class Planner:
             nearness = np.maximum(nearness, directions @ directions[chosen[-1]])
         scan: list[View] = []
         while len(scan) < len(chosen):
-            next_round = chosen[len(scan) : max(FIRST_ROUND, 2 * len(scan))]
+            next_round = chosen[len(scan) : max(FIRST_ROUND, 3 * len(scan))]
             scan += self.tour([views[i] for i in next_round], scan[-1].joints if scan else start)
         return scan
 

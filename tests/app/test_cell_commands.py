@@ -1,6 +1,7 @@
 """`init`, `check`, `park` and `release`. A "real" cell here is an emulator on the real clock."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +41,7 @@ def test_check_recommends_a_better_place(capsys):
     assert run(["check", "--json"]) == 0
     found = findings(capsys)
     assert [found[topic]["status"] for topic in ("arm", "camera", "calibration")] == ["ok"] * 3
-    assert "Put the part at x 1" in found["advice"]["text"]
+    assert 120 < int(re.search(r"Put the part at x (\d+)", found["advice"]["text"])[1]) < 250
 
 
 def test_check_reports_the_arm_and_the_camera_apart(capsys):

@@ -29,7 +29,7 @@ def test_a_scan_covers_much_and_keeps_the_part_in_the_picture(planner_for, arm, 
 def test_a_scan_stopped_early_has_seen_all_round_and_travel_is_short(planner_for):
     planner = planner_for()
     views = planner.around()
-    everywhere, early = (directions_of([v.base_from_camera for v in views[:n]], planner.layout.spot) for n in (36, 9))
+    everywhere, early = (directions_of([v.base_from_camera for v in views[:n]], planner.layout.spot) for n in (36, 12))
     assert np.degrees(np.arccos((everywhere @ early.T).max(axis=1).min())) < 40
     postures = np.array([view.joints for view in views])
     shuffled = np.random.default_rng(0).permutation(postures)

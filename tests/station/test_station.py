@@ -59,12 +59,12 @@ def test_a_calibration_file_corrects_offsets_and_backlash(tmp_path):
         assert misses(station.simulation, frames)[0] < min(uncorrected / 2, 4 * frames[0].arm_error.position)
 
 
-@pytest.mark.parametrize("arm", ["sim", "so101", "grbl"])
-def test_poses_in_motion_are_those_of_the_moment_the_light_came_in(arm):
+@pytest.mark.parametrize(("arm", "speed"), [("sim", 0.4), ("so101", 0.2), ("grbl", 0.05)])
+def test_poses_in_motion_are_those_of_the_moment_the_light_came_in(arm, speed):
     with open_cell(small(arm, camera_delay_ms=120)) as station:
         first, second = station.planner.nearest((-1, -0.3, 1.5)), station.planner.nearest((-1, 0.3, 1.5))
         station.look(first)
-        frames = list(station.sweep([second], speed=0.2))
+        frames = list(station.sweep([second], speed))
         late = [station.simulation.base_from_camera(f.time + 0.12).step_to(f.base_from_camera)[:3] for f in frames]
         assert len(frames) >= 4
         assert misses(station.simulation, frames)[0] < np.linalg.norm(late, axis=1).max() / 5
