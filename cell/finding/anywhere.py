@@ -41,7 +41,7 @@ class Templates:
 def templates_of(model: Model) -> Templates:
     """Views from every scanned direction, but only one of those that the part's symmetry makes alike."""
     directions = spread_over_sphere(140)
-    directions = directions[model.scanned[np.argmax(directions @ DIRECTIONS.T, axis=1)] > 0.25]
+    directions = directions[model.scanned[np.argmax(directions @ DIRECTIONS.T, axis=1)] > 0.4]
     cell, rotations, features, seen = model.diameter / CELLS, [], [], np.empty((0, 3))
     rolls = np.array([Pose.from_rotvec((0, 0, 2 * math.pi * k / ROLLS)).rotation for k in range(ROLLS)])
     for direction in directions:

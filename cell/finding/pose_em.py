@@ -1,7 +1,7 @@
 """EM on a pose, given the probes' candidates: equations 20 and 21, with a Gauss-Newton M-step."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import step_between, stepped
-from cell.geometry.vectors import cross, minus, origin, transform, vector
+from cell.geometry.vectors import Vector, cross, minus, origin, transform, vector
 from cell.mixture.likelihood import evidence, gaussian, responsibility
 
 
@@ -51,14 +51,31 @@ def expect(probes: Array, camera_from_part: Array, focal: float, sigma: float) -
         score += probe.weight * evidence(probe.detection, probe.ratio)
         if probe.ratio > 0:
             probe.miss, probe.contrast = probe.miss / probe.ratio, probe.contrast / probe.ratio
-            zoom = focal / point[2]
-            slide = zoom * probe.nx, zoom * probe.ny, -zoom * (probe.nx * x + probe.ny * y)
-            line = slide + cross(minus(point, origin(camera_from_part)), slide) + (1.0 * probe.miss,)
             weight = probe.weight * responsibility(probe.detection, probe.ratio) / variance
-            for i in range(6):
-                for j in range(7):
-                    equations[i, j] += weight * line[i] * line[j]
+            _add_line(equations, probe, point, origin(camera_from_part), focal, weight)
     return score, equations
+
+
+@inner
+def _add_line(equations: Array, probe: Any, point: Vector, pivot: Vector, focal: float, weight: float) -> None:
+    zoom = focal / point[2]
+    slide = zoom * probe.nx, zoom * probe.ny, -zoom * (probe.nx * point[0] + probe.ny * point[1]) / point[2]
+    line = slide + cross(minus(point, pivot), slide) + (1.0 * probe.miss,)
+    for i in range(6):
+        for j in range(7):
+            equations[i, j] += weight * line[i] * line[j]
+
+
+@kernel
+def observed_information(probes: Array, camera_from_part: Array, focal: float, sigma: float) -> Array:
+    """After an E-step: the complete information about the pose, less that lost with the matches (Louis)."""
+    equations = np.zeros((6, 7))
+    for probe in probes:
+        if probe.ratio > 0:
+            share, point = responsibility(probe.detection, probe.ratio), transform(camera_from_part, vector(probe.mean))
+            kept = max(1 - (1 - share) * (probe.miss / sigma) ** 2, 0.0)
+            _add_line(equations, probe, point, origin(camera_from_part), focal, probe.weight * share * kept / sigma**2)
+    return equations[:, :6]
 
 
 @kernel
@@ -124,9 +141,9 @@ def best_shift(probes: Array, camera_from_part: Array, focal: float, reach: floa
 
 
 @inner
-def _gain(probe: Array, offset: float, sigma: float) -> float:
+def _gain(probe: Any, offset: float, sigma: float) -> float:
     ratio = 0.0
-    for k in range(probe["count"]):
-        if abs(probe["offsets"][k] - offset) < 2.5 * sigma:
-            ratio += probe["ratios"][k] * gaussian(probe["offsets"][k] - offset, sigma * sigma)
-    return math.log(1 + ratio * probe["detection"] / (1 - probe["detection"])) if ratio else 0.0
+    for k in range(probe.count):
+        if abs(probe.offsets[k] - offset) < 2.5 * sigma:
+            ratio += probe.ratios[k] * gaussian(probe.offsets[k] - offset, sigma * sigma)
+    return math.log(1 + ratio * probe.detection / (1 - probe.detection)) if ratio else 0.0

@@ -60,7 +60,7 @@ class Sight(NamedTuple):
         return cls(picture.grey, mask, picture.lens.optics, picture.lens.focal)
 
 
-@inner
+@kernel
 def seen_from(components: Components, camera_from_part: Array) -> int:
     """The nearest of the tabulated directions."""
     count, middle = len(components.means), (0.0, 0.0, 0.0)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,14 +13,20 @@ from cell.features.edge_map import EdgeMap, map_edges
 from cell.features.edges import find_edges
 from cell.features.picture import Picture
 from cell.finding.anywhere import DirectionMaps, Templates, propose_anywhere, templates_of
+from cell.finding.fit import fit_pose, near
+from cell.finding.probes import Sight
+from cell.finding.recognition import Reading, weigh
 from cell.finding.refine import screen
+from cell.finding.support import PRECISE_ARM, Support, table_from_camera
 from cell.finding.table import Rest, edgelets_of, propose_on_table, rests_of
+from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 
 ON_TABLE, ANYWHERE = 30, 400  # proposals a model
 SHORTLIST = 40
 FINALISTS = 6
+FAINT = 1.0  # grey levels a pixel; fainter edges are left to the fit, which reads the picture itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,17 +46,46 @@ class Target:
 
 @dataclass(frozen=True, eq=False)
 class Start:
-    target: Target
+    model: Model
     camera_from_part: Array
-    rest: Rest | None
+    plane: Array | None
+    """On which it rests."""
     score: float
 
 
 class Search:
-    """What all models share in one picture. With `table_from_camera`, parts are sought on that table alone."""
+    """What all models share in one picture. With a table and a camera pose, parts are sought on that table alone."""
 
-    def __init__(self, picture: Picture, table_from_camera: Pose | None, distances: tuple[float, float] | None) -> None:
-        self._picture, self._table_from_camera, self._distances = picture, table_from_camera, distances
+    def __init__(self, frame: Frame, table_z: float | None, distances: tuple[float, float] | None) -> None:
+        self.frame, self._picture, self._distances = frame, Picture.of(frame), distances
+        self.sight, self._table_from_camera = Sight.of(self._picture), table_from_camera(frame, table_z)
+
+    @property
+    def on_table(self) -> bool:
+        return self._table_from_camera is not None
+
+    def support(self, plane: Array | None) -> Support | None:
+        """The table, for a part that rests on this plane of its own."""
+        if self._table_from_camera is None or plane is None:
+            return None
+        return Support(self._table_from_camera, plane, self.frame.arm_error or PRECISE_ARM)
+
+    def readings(self, targets: Iterable[Target], share: slice = slice(None)) -> list[Reading]:
+        """Poses worth weighing, fitted and weighed. In six axes, `share` picks which of the models' views are tried."""
+        starts, readings = [start for target in targets for start in self._starts(target, share)], []
+        for start in _promising(starts):
+            model, pose, support = start.model, start.camera_from_part, self.support(start.plane)
+            fit = fit_pose(model, self.sight, pose, near(model, pose, 0.1), support, 80, 2.5)
+            if fit.share > 0.42:
+                pose = fit.camera_from_part
+                fit = fit_pose(model, self.sight, pose, near(model, pose), support, 240, 1.0)
+                nearest, farthest = self._range(model)
+                if support or 0.8 * nearest < np.linalg.norm(fit.camera_from_part[:3, 3]) < 1.2 * farthest:
+                    readings.append(weigh(fit, self.edge_map))
+        return readings
+
+    def _range(self, model: Model) -> tuple[float, float]:
+        return self._distances or (model.distance / 2, 2 * model.distance)
 
     @cached_property
     def edge_map(self) -> EdgeMap:
@@ -63,8 +99,7 @@ class Search:
     def _direction_maps(self) -> DirectionMaps:
         return DirectionMaps(self.edge_map)
 
-    def starts(self, target: Target, share: slice = slice(None)) -> list[Start]:
-        """The best distinct poses of one model. In six axes, `share` picks which of its views are tried."""
+    def _starts(self, target: Target, share: slice) -> list[Start]:
         if self._table_from_camera is None:
             return self._anywhere(target, share)
         starts = [start for rest in target.rests for start in self._on_table(target, rest, self._table_from_camera)]
@@ -76,26 +111,36 @@ class Search:
         information[:3, :3] = up / (0.3 * rest.cell) ** 2 + (np.eye(3) - up) / rest.cell**2
         information[3:, 3:] = up / 0.15**2 + (np.eye(3) - up) / 0.01**2
         scores = screen(target.model.edge_components, poses, information, self.edge_map, 48, 0.5 * rest.cell, 1.0)
-        return _distinct(target, poses, scores, rest)
+        return _distinct(target.model, poses, scores, rest.table_from_part.matrix[2])
 
     def _anywhere(self, target: Target, share: slice) -> list[Start]:
         model, templates = target.model, target.templates
         templates = replace(templates, rotations=templates.rotations[share].copy(), features=templates.features[share].copy())
-        sizes = self._direction_maps.sizes(templates, *self._distances or (model.distance / 2, 2 * model.distance))
+        sizes = self._direction_maps.sizes(templates, *self._range(model))
         poses = propose_anywhere(templates, self._direction_maps, sizes, ANYWHERE)
         slack = np.array([0.7 * templates.cell] * 2 + [0.07 * model.distance] + [0.15] * 3)
         information = np.diag(slack**-2)
         scores = screen(model.edge_components, poses, information, self.edge_map, 40, 0.55 * templates.cell, 1.2)
         poses = poses[np.argsort(-scores, kind="stable")[:SHORTLIST]]
         scores = screen(model.edge_components, poses, information, self.edge_map, 90, 0.2 * templates.cell, 0.7)
-        return _distinct(target, poses, scores, None)
+        return _distinct(model, poses, scores, None)
 
 
-def _distinct(target: Target, poses: Array, scores: Array, rest: Rest | None) -> list[Start]:
+def _promising(starts: list[Start]) -> list[Start]:
+    """Those that score nearly as well as the best in their part of the picture."""
+    if not starts:
+        return []
+    centres = np.array([start.camera_from_part[:3] @ (*start.model.centre, 1) for start in starts])
+    scores, sizes = np.array([(start.score, start.model.diameter) for start in starts]).T
+    rays = centres[:, :2] / centres[:, 2:]
+    close = np.linalg.norm(rays[:, None] - rays, axis=2) < 0.3 * np.minimum.outer(*[sizes / centres[:, 2]] * 2)
+    return [start for start, best in zip(starts, (close * scores).max(axis=1), strict=True) if start.score >= 0.55 * best]
+
+
+def _distinct(model: Model, poses: Array, scores: Array, plane: Array | None) -> list[Start]:
     order, starts = np.argsort(-scores, kind="stable"), []
     order = order[scores[order] > 0]
     while len(order) and len(starts) < FINALISTS:
-        starts.append(Start(target, poses[order[0]], rest, float(scores[order[0]])))
-        order = order[target.model.apart(poses[order], poses[order[0]]) > 0.08]
+        starts.append(Start(model, poses[order[0]], plane, float(scores[order[0]])))
+        order = order[model.apart(poses[order], poses[order[0]]) > 0.08]
     return starts
-FAINT = 1.0

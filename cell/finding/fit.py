@@ -1,0 +1,121 @@
+"""One model fitted to one picture: the pose, and how sure it is."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.finding.pose_em import Prior, arm_covariance, observed_information
+from cell.finding.probes import Sight
+from cell.finding.refine import FINE, polish
+from cell.finding.sighting import Mark, Sighting
+from cell.finding.support import PRECISE_ARM, Support
+from cell.finding.tally import count_in_model
+from cell.geometry.frame import ArmError, Frame
+from cell.geometry.pose import Pose, stepped
+from cell.mixture.model import Model
+
+OUTLINE_BIAS = 0.1  # pixels by which light and blur make a whole part look larger or smaller
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    model: Model
+    camera_from_part: Array
+    probes: Array
+    information: Array
+    """The picture's alone."""
+    support: Support | None
+    focal: float
+    found: float
+    missing: float
+    share: float
+    miss: float
+    """These four are as `count_in_model` gives them."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    camera_from_part: Pose
+    covariance: Array
+    arm_error: ArmError
+
+
+def fit_pose(
+    model: Model, sight: Sight, start: Array, prior: Prior, support: Support | None, probes: int, sigma: float, blur: float = 1.0
+) -> Fit:
+    """EM from a start that is about `sigma` pixels off. `blur` is how many times wider than usual the edges are."""
+    if support:
+        information, pull = support.loosely(prior.pose)
+        information += prior.information
+        prior = Prior(stepped(prior.pose, np.linalg.solve(information, pull)), information)
+    # From nearer than it was scanned, the model is coarser than the picture.
+    stride = max(blur, min(0.75 * sight.focal * model.resolution / abs(start[2, 3]), 3.0))
+    pose, looked = polish(model.edge_components, start, prior, sight, probes, sigma, stride)
+    found, missing, share, miss = count_in_model(looked, model.edge_components, sight.focal / abs(pose[2, 3]))
+    information = observed_information(looked, pose, sight.focal, FINE * stride)
+    information *= (FINE * stride) ** 2 / (0.03 + 0.8 * miss**2)  # by the scatter that the edges really have
+    return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss)
+
+
+def near(model: Model, pose: Array, size: float = 0.3) -> Prior:
+    """The weak belief that a pose is within `size` diameters and radians of this one. It holds a free axis still."""
+    return Prior(pose, np.diag(np.repeat([size * model.diameter, size], 3) ** -2.0))
+
+
+def estimate(fit: Fit, frame: Frame, belief: Array) -> Estimate:
+    """Add the errors that no number of edge points averages out, and what the table says. `belief` is prior information."""
+    pose, model = fit.camera_from_part, fit.model
+    covariance = np.linalg.inv(fit.information + belief)
+    # A part that looks too large seems too near, as does one that was learned too small.
+    swelling = 2 * OUTLINE_BIAS * pose[2, 3] / (fit.focal * model.diameter * 0.6)
+    covariance[:3, :3] += (model.scale_error**2 + swelling**2) * pose[:3, 3:] * pose[:3, 3]
+    if fit.support is None:
+        return Estimate(Pose(pose), covariance, frame.arm_error or PRECISE_ARM)
+    covariance = np.linalg.inv(np.linalg.inv(covariance) + fit.support.loosely(pose)[0])
+    step, covariance, arm_error = fit.support.tightly(pose, covariance)
+    return Estimate(Pose(stepped(pose, step)), covariance, arm_error)
+
+
+def sighting_of(fit: Fit, found: Estimate, frame: Frame, probability: float, like: Array | None = None) -> Sighting:
+    """Of a symmetric part's equal poses it gives that nearest to the rotation `like`; by default, to how it was scanned."""
+    model, base_from_camera, probes = fit.model, frame.base_from_camera, fit.probes
+    if like is None:
+        like = np.eye(3) if base_from_camera is None else base_from_camera.rotation.T
+    pose = model.symmetry.nearest(found.camera_from_part, like)
+    placing = [model.frame_error.position**2 + (0.05 * model.resolution) ** 2] * 3 + [model.frame_error.angle**2] * 3
+    covariance, spin = _without_spin(model, pose, (found.covariance + found.covariance.T) / 2 + np.diag(placing))
+    odds = probes["ratio"] * probes["detection"]
+    matches = dict(zip(probes["component"].tolist(), (odds / (odds + 1 - probes["detection"])).tolist(), strict=True))
+    sighting = Sighting(model.name, pose, probability, covariance + spin, matches)
+    if base_from_camera is None:
+        return sighting
+    base_from_part, turn = base_from_camera @ pose, turning(base_from_camera.rotation)
+    covariance = turn @ (covariance + arm_covariance(pose.matrix, found.arm_error)) @ turn.T
+    marks = {name: _mark(base_from_part, covariance, mark) for name, mark in model.marks.items()}
+    return replace(sighting, base_from_part=base_from_part, base_covariance=covariance + turn @ spin @ turn.T, marks=marks)
+
+
+def turning(rotation: Array) -> Array:
+    """The 6×6 matrix that carries steps into other axes."""
+    turn = np.zeros((6, 6))
+    turn[:3, :3] = turn[3:, 3:] = rotation
+    return turn
+
+
+def _without_spin(model: Model, pose: Pose, covariance: Array) -> tuple[Array, Array]:
+    """The covariance of all but a round part's spin, and that of an even spin."""
+    if model.symmetry.axis is None:
+        return covariance, np.zeros((6, 6))
+    axis = pose.rotation @ model.symmetry.axis
+    spin = np.concatenate([np.cross(pose.rotation @ model.symmetry.centre, axis), axis])
+    rest = np.eye(6) - np.outer(spin, [0, 0, 0, *axis])
+    return rest @ covariance @ rest.T, math.pi**2 / 3 * np.outer(spin, spin)
+
+
+def _mark(base_from_part: Pose, covariance: Array, part_from_flange: Pose) -> Mark:
+    lever = np.hstack([np.eye(3), np.cross(base_from_part.rotation @ part_from_flange.translation, np.eye(3))])
+    return Mark(base_from_part @ part_from_flange, math.sqrt(np.trace(lever @ covariance @ lever.T)))

@@ -1,0 +1,122 @@
+"""Several views of a scene at rest, taken together; and which view to add."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.finding.fit import Estimate, Fit, estimate, fit_pose, near, turning
+from cell.finding.pose_em import Prior, arm_covariance, best_shift
+from cell.finding.probes import choose, look_in_picture
+from cell.finding.recognition import Reading, Verdict, decide, is_same, weigh
+from cell.finding.search import Search, Target
+from cell.finding.sighting import Sighting
+from cell.finding.support import HOBBY_ARM, PRECISE_ARM
+from cell.geometry.frame import ArmError
+from cell.geometry.pose import Pose
+from cell.mixture.components import Components
+from cell.mixture.directions import DIRECTIONS
+from cell.mixture.model import Model
+
+MOST_SEARCHED = 12  # views that propose poses; all of them weigh these
+
+
+def fuse_views(searches: Sequence[Search], targets: Collection[Target]) -> list[tuple[Verdict, Estimate]]:
+    """Every view proposes poses, and every pose is fitted and weighed in every view. Results are in the last camera."""
+    cameras = [search.frame.base_from_camera or Pose.identity() for search in searches]
+    last_from = [cameras[-1].inverse() @ camera for camera in cameras]
+    proposed: list[tuple[int, Reading]] = []
+    for view in np.unique(np.linspace(0, len(searches) - 1, MOST_SEARCHED).astype(int)).tolist():
+        proposed += [(view, reading) for reading in searches[view].readings(targets) if reading.odds > -4]
+    fused: dict[Reading, Estimate] = {}
+    for view, reading in sorted(proposed, key=lambda found: -found[1].odds):
+        if any(is_same(_carried(reading.fit, last_from[view]), other.fit) for other in fused):
+            continue
+        seen = [
+            reading if other == view else _look(reading.fit, cameras[other].inverse() @ cameras[view], searches[view], search)
+            for other, search in enumerate(searches)
+        ]
+        found = _combine(reading, [(s, searches[i], last_from[i]) for i, s in enumerate(seen) if s and s.odds > -6])
+        odds = sorted((s.odds for s in seen if s), reverse=True)
+        whole = Reading(
+            replace(_carried(reading.fit, last_from[view]), camera_from_part=found.camera_from_part.matrix),
+            odds[0] + 0.5 * float(np.clip(odds[1:], -4, 4).sum()),  # the views share the light, and so their errors
+            sum(s.merit for s in seen if s) / math.sqrt(len(searches)),
+            np.concatenate([s.explains if s else np.zeros(len(o.edge_map.points), bool) for s, o in zip(seen, searches, strict=True)]),
+        )
+        fused[whole] = found
+    return [(verdict, fused[verdict.reading]) for verdict in decide(list(fused))]
+
+
+def _carried(fit: Fit, new_from_old: Pose) -> Fit:
+    return replace(fit, camera_from_part=new_from_old.matrix @ fit.camera_from_part)
+
+
+def _look(fit: Fit, there_from_here: Pose, here: Search, there: Search) -> Reading | None:
+    """The fit carried over to another view; None if most of the part is outside that picture."""
+    model, pose, turn = fit.model, there_from_here.matrix @ fit.camera_from_part, turning(there_from_here.rotation)
+    if pose[2, 3] <= 0:
+        return None
+    doubt = turn @ estimate(fit, here.frame, near(model, pose).information).covariance @ turn.T
+    doubt += 2 * arm_covariance(pose, there.frame.arm_error or HOBBY_ARM)
+    reach = min(3 * math.sqrt(doubt[0, 0] + doubt[1, 1]) * there.sight.focal / pose[2, 3], 30.0)
+    probes = choose(model.edge_components, pose, 100)
+    look_in_picture(probes, pose, there.sight, int(reach) + 3, 1.0, 0.05)
+    if np.count_nonzero(probes["count"] >= 0) <= 0.7 * len(probes):
+        return None
+    start = best_shift(probes, pose, there.sight.focal, reach, 1.2)
+    support = there.support(fit.support.plane) if fit.support else None
+    return weigh(fit_pose(model, there.sight, start, Prior(pose, np.linalg.inv(doubt)), support, 200, 2.0), there.edge_map)
+
+
+def _combine(first: Reading, views: list[tuple[Reading, Search, Pose]]) -> Estimate:
+    """The weighted mean of the views' poses. The arm's error is taken from how far they disagree, if that is more."""
+    model, found = first.fit.model, []
+    for reading, search, last_from_camera in views:
+        own = estimate(reading.fit, search.frame, near(model, reading.fit.camera_from_part).information)
+        found.append((own, last_from_camera))
+    poses = [last_from_camera @ own.camera_from_part for own, last_from_camera in found]
+    steps = np.array([poses[0].step_to(model.symmetry.nearest(pose, poses[0].rotation)) for pose in poses])
+    stated = max((own.arm_error for own, _ in found), key=lambda error: error.position, default=PRECISE_ARM)
+    for factor in 2.0 ** np.arange(6):
+        error = ArmError(factor * stated.position, factor * stated.angle)
+        weights = np.array(
+            [
+                turning(to_last.rotation)
+                @ np.linalg.inv(own.covariance + arm_covariance(own.camera_from_part.matrix, error))
+                @ turning(to_last.rotation).T
+                for own, to_last in found
+            ]
+        )
+        covariance = np.linalg.inv(weights.sum(axis=0))
+        mean = covariance @ np.einsum("vij,vj->i", weights, steps)
+        if np.einsum("vi,vij,vj", steps - mean, weights, steps - mean) <= 9 * len(steps) - 3:
+            break
+    pose = poses[0].stepped(mean)
+    # Seen from the last camera, the result is off by that camera's own error too.
+    return Estimate(pose, covariance + arm_covariance(pose.matrix, error), ArmError(0.0, 0.0))
+
+
+def telling_direction(sighting: Sighting, models: Mapping[str, Model]) -> Array | None:
+    if not sighting.alternatives or sighting.base_from_part is None:
+        return None
+    base_from_camera = sighting.base_from_part @ sighting.camera_from_part.inverse()
+    own, telling = _thinned(models[sighting.name]).moved(sighting.base_from_part), np.zeros(len(DIRECTIONS))
+    for alternative in sighting.alternatives:
+        other = _thinned(models[alternative.name]).moved(base_from_camera @ alternative.camera_from_part)
+        telling += alternative.probability * (_disputed(own, other) + _disputed(other, own))
+    telling *= DIRECTIONS[:, 2] > 0.35
+    return DIRECTIONS[telling.argmax()].copy() if telling.any() else None
+
+
+def _thinned(model: Model) -> Components:
+    return model.edge_components.where(np.s_[:: model.edge_components.size // 1000 + 1])
+
+
+def _disputed(edges: Components, others: Components) -> Array:
+    """From each direction, how much of the first edges shows that the others do not have."""
+    alone = np.linalg.norm(edges.means[:, None] - others.means, axis=2).min(axis=1) > edges.lengths
+    foreshortening = np.sqrt(1.0001 - (edges.tangents[alone] @ DIRECTIONS.T) ** 2)
+    return edges.weights[alone] @ (edges.detection[alone] * foreshortening)

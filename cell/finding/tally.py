@@ -1,0 +1,88 @@
+"""What speaks for a fitted pose and what against it, counted in whole edges.
+
+Neighbouring edge points stand and fall together, under one occluder or one shadow. So the unit of evidence is a
+straight run of the picture, or a strand of the model, however many points it has.
+"""
+
+import math
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.kernel import kernel
+from cell.features.edge_map import EdgeMap, walk
+from cell.finding.probes import choose
+from cell.geometry.vectors import vector
+from cell.mixture.components import Components
+from cell.mixture.likelihood import project_edge
+
+WHOLE = 24.0  # pixels from which an edge counts in full
+_SIDES = 16  # of the polygon that stands for the outline
+
+
+@kernel
+def count_in_model(probes: Array, components: Components, zoom: float) -> tuple[float, float, float, float]:
+    """The strands that were found; those that should show and do not; the share found of the expected length; and how
+    far the matched edges miss, in root mean square pixels. `zoom` is pixels a metre."""
+    found = missing = hit = lost = expected = seen = squares = 0.0
+    for i in range(len(probes)):
+        probe = probes[i]
+        if probe.count >= 0:
+            share, length = probe.ratio / (probe.ratio + 1.5), probe.span * zoom / WHOLE
+            hit, lost = hit + share * length, lost + (1 - share) ** 2 * probe.detection**2 * length
+            expected, seen = expected + probe.detection, seen + probe.detection * share
+            squares += probe.detection * share * probe.miss**2
+        if i + 1 == len(probes) or components.strands[probes[i + 1].component] != components.strands[probe.component]:
+            found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
+    return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 0.25) / (seen + 1))
+
+
+@kernel
+def _saturated(length: float) -> float:
+    """A short edge counts for its length, in units of WHOLE, and a long one for little more than 1."""
+    return length if length < 1 else 1 + 0.4 * math.log(length)
+
+
+@kernel
+def count_in_picture(components: Components, camera_from_part: Array, edge_map: EdgeMap) -> tuple[float, float, float, Array]:
+    """The image edges that the model explains; those of them that run on where the model's edge ends; the clear ones
+    inside its outline that it does not have; and which of the map's points are its own."""
+    points, cells, focal, cx, cy = edge_map
+    on_model, met = np.zeros(len(points), np.bool_), np.empty(16, np.uint16)
+    sides, contrast, matches = np.empty((_SIDES, 3)), 0.0, 1e-9
+    for side in range(_SIDES):
+        angle = 2 * math.pi * (side * 7 % _SIDES) / _SIDES  # in an order that rules most points out early
+        sides[side, 0], sides[side, 1], sides[side, 2] = math.cos(angle), math.sin(angle), -math.inf
+    for probe in choose(components, camera_from_part, len(components.means)):
+        point, nx, ny, foreshortening = project_edge(camera_from_part, vector(probe.mean), vector(probe.tangent))
+        x, y = point[0] / point[2], point[1] / point[2]
+        u, v, half = x * focal + cx, y * focal + cy, 0.65 * components.lengths[probe.component] * foreshortening * focal / point[2]
+        for side in range(_SIDES):
+            sides[side, 2] = max(sides[side, 2], x * sides[side, 0] + y * sides[side, 1] - 3 / focal)
+        for i in range(walk(cells, u - 1.5 * nx, v - 1.5 * ny, u + 1.5 * nx, v + 1.5 * ny, met)):
+            k = int(met[i])
+            edge = points[k]
+            if abs(edge.nx * ny - edge.ny * nx) < 0.2 and abs((edge.x - x) * nx + (edge.y - y) * ny) * focal < 0.9:
+                contrast, matches = contrast + math.log(edge.contrast), matches + 1
+                reach = int(min(half, 30.0) + 1)
+                for near in range(max(k - reach, 1), min(k + reach + 1, len(points))):
+                    on_model[near] |= points[near].chain == edge.chain
+    explained = overrun = foreign = 0.0
+    usual, first = math.exp(contrast / matches), 1
+    while first < len(points):
+        length, mine, inside, clarity = max(int(points[first].straight), 1), 0, 0, 0.0
+        for k in range(first, first + length):
+            mine += on_model[k]
+        for k in range(first, first + length if mine or length >= 12 else first):
+            clarity += min(points[k].rarity / 14, 1.0) / length
+            side = 0
+            while side < _SIDES and points[k].x * sides[side, 0] + points[k].y * sides[side, 1] < sides[side, 2]:
+                side += 1
+            inside += min(points[k].contrast / usual, 1.0) * (side == _SIDES and not on_model[k])
+        if mine >= 6:
+            explained += math.sqrt(clarity) * _saturated(mine / WHOLE)
+            overrun += clarity * min(max(length - mine - 5, 0) / WHOLE, 1.0) * min(mine / WHOLE, 1.0)
+        else:
+            foreign += clarity * _saturated(inside / WHOLE)
+        first += length
+    return explained, overrun, foreign, on_model
