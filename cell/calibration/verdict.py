@@ -81,7 +81,7 @@ def summarise(
         held_out_pixels=held_out.pixel_error,
         corner_noise_pixels=fit.corner_noise,
         base_uncertainty=2 * float(np.sqrt(board_variance + held_out.error**2)),
-        uncertainty=_uncertainty(fit),
+        uncertainty=_uncertainty(fit, held_out),
         dropped_views=tuple(dropped),
         notes=tuple(notes),
     )
@@ -97,8 +97,10 @@ def summarise(
     )
 
 
-def _uncertainty(fit: Fit) -> dict[str, float]:
-    spread = np.sqrt(np.diag(fit.covariance)).tolist()
+def _uncertainty(fit: Fit, held_out: HeldOut) -> dict[str, float]:
+    variances = np.diag(fit.covariance).copy()
+    variances[BOARD][:3] += held_out.error**2 / 3  # sag, for one, shifts the table in all views alike
+    spread = np.sqrt(variances).tolist()
     distortion = ("k1", "k2", "k3", "k4") if fit.estimate.lens.fisheye else ("k1", "k2", "p1", "p2", "k3")
     joints = [f"{kind}_{n + 1}" for kind in ("offset", "backlash") for n in range(fit.estimate.joint_errors.shape[1])]
     return {
