@@ -105,8 +105,9 @@ def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> 
     else:
         (x, y), better = next(trial for trial, s in zip(trials, shares, strict=True) if s > max(shares) - 0.02)
         text = (
-            f"Put the part at x {x:.0f}, y {y + 0:.0f} mm (work_area.centre_mm), with the camera tilted by {better:.0f}° "
-            f"(camera.tilt_deg). That covers about {max(shares):.0%} of the directions, against {shares[0]:.0%}."
+            f"Put the part at x {x:.0f}, y {y + 0:.0f} mm (work_area.centre_mm), with the camera tilted by "
+            f"{better:.0f}° (camera.tilt_deg). That covers about {max(shares):.0%} of the directions, "
+            f"against {shares[0]:.0%}."
         )
     yield Finding("advice", "note", text)
 

@@ -72,7 +72,7 @@ class Guard:
         pairs = np.column_stack([np.arange(len(self._links)), np.full(len(self._links), len(self._radii) - 1)])
         gaps = [between_segments(starts, ends, pairs) - self._radii[: len(self._links)]]
         gaps += [gap[:, -1:] for gap in self._to_keep_outs(postures, starts, ends)]
-        return (np.hstack(gaps) > SIGHT_RADIUS).all(axis=1)
+        return np.hstack(gaps).min(axis=1, initial=np.inf) > SIGHT_RADIUS
 
     def check(self, start: Array, goal: ArrayLike) -> None:
         """Raise unless the straight line in joint space is safe."""

@@ -56,6 +56,7 @@ class Motion:
         self._layout = self.guard.layout
         self._agreed = self._halted = self._was_homed = False
         self._stop, self._driving = threading.Event(), threading.Lock()
+        self.stops = 0
         self._anchor: Array | None = None
         self._last: tuple[Reading, float] | None = None
         self.approach = np.zeros(len(self._layout.chain))
@@ -64,6 +65,7 @@ class Motion:
     def stop(self) -> None:
         """Halt and hold, from any thread. The job under way, and every move until `resume`, raises ArmStoppedError."""
         self._stop.set()
+        self.stops += 1
         if not self.manual:
             self._halt()
 
@@ -75,8 +77,9 @@ class Motion:
     def stopped(self) -> bool:
         return self._stop.is_set()
 
-    def raise_if_stopped(self) -> None:
-        if self.stopped:
+    def raise_if_stopped(self, since: int | None = None) -> None:
+        """A job passes the count of `stops` at its start, so that it ends even if the cell was resumed at once."""
+        if self.stopped or since not in {None, self.stops}:
             raise ArmStoppedError("The cell was stopped. The arm holds its place until it is resumed.")
 
     def read(self, max_age: float = 0.0) -> Reading:
@@ -147,6 +150,7 @@ class Motion:
         The caller sets the pace, by waiting for a picture at each step.
         """
         self.agree(f"pass through {len(goals)} posture(s)", goals)
+        stops = self.stops
         with self._in_control():
             for goal in goals:
                 for posture in self.guard.route(self.joints(), goal):
@@ -155,7 +159,7 @@ class Motion:
                     while reading.moving:
                         yield
                         reading = self.read(max_age=RECENT)
-                    self.raise_if_stopped()
+                    self.raise_if_stopped(since=stops)
 
     def jog_joint(self, joint: int | str, amount: float) -> None:
         """Move one joint, by name or index, by radians or metres."""

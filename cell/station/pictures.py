@@ -62,10 +62,14 @@ def same_view(first: Image, second: Image) -> bool:
     False if they show nothing, or only lines along which the camera might have slid.
     """
     a, b = (_middle(cv2.GaussianBlur(grey(image, 320), (0, 0), 1.5)) for image in (first, second))
-    a, b = (np.stack(np.gradient(np.log(picture + 10))).reshape(2, -1) for picture in (a, b))  # at any exposure
-    shared = np.linalg.eigvalsh((a @ b.T + b @ a.T) / 2)[0]
-    weakest = np.linalg.eigh(a @ a.T + b @ b.T)[1][:, 0]
-    return bool(shared > 2 * np.sum((weakest @ (a - b)) ** 2) + 1e-3)
+    b *= (a.mean() + 1) / (b.mean() + 1)  # the exposure may have changed
+    a, b = (np.stack(np.gradient(picture)).reshape(2, -1) for picture in (a, b))
+    change = np.hypot(*(a - b))
+    noise = np.clip(4 * np.median(change), FAINT_EDGE / 2, FAINT_EDGE)
+    if (change > np.maximum(0.3 * np.hypot(*(a + b)) / 2, noise)).mean() > 5e-4:
+        return False
+    strengths, directions = np.linalg.eigh((a @ b.T + b @ a.T) / 2)
+    return bool(strengths[0] > 3 * np.sum((directions[:, 0] @ (a - b)) ** 2))
 
 
 class FingerFinder:

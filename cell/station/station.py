@@ -104,8 +104,9 @@ class Station:
     def visit(self, views: Sequence[View], purpose: str = "look") -> Iterator[Frame]:
         """A frame from each view. One with no safe path or no good picture is left out, unless several in a row are."""
         self._prepare(f"{purpose} from {len(views)} view(s)", views)
-        skipped = 0
+        skipped, stops = 0, self.motion.stops
         for number, view in enumerate(views, 1):
+            self.motion.raise_if_stopped(since=stops)
             try:
                 frame, skipped = self.look(view), 0
             except (BadPictureError, UnsafeMoveError) as error:

@@ -1,7 +1,7 @@
 import pytest
 
-from cell.station.opening import Bench
 from cell.station.guard import Guard
+from cell.station.opening import Bench
 from cell.station.planner import Planner
 from cell.station.settings import Settings
 

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from cell.core.errors import DeviceError
+from cell.geometry.pose import Pose
 from cell.station.checkup import _in_motion
 from cell.station.opening import open_cell
-from cell.station.pictures import blur, highlight
+from cell.station.pictures import blur, highlight, same_view
 from cell.station.settings import Settings, example_text
 from drivers.sim.render import Renderer
 from drivers.sim.world import World, placed, spiral
@@ -107,6 +108,14 @@ def test_c9_ignored_controls_are_reported(caplog):
         station.simulation.inject("C9")
         next(station.scan())
     assert "ignores its exposure control" in caplog.text
+
+
+@pytest.mark.parametrize("table", ["wood", "plain"])
+def test_four_degrees_around_a_round_part_is_another_view_and_another_exposure_is_not(table):
+    world, view = World([placed("bush")], table=table), spiral()[35]
+    first = Renderer(noise=3).frame(world, view).image
+    assert same_view(first, Renderer(noise=3, gain=0.8, seed=1).frame(world, view).image)
+    assert not same_view(first, Renderer(seed=1).frame(world, Pose.from_rotvec((0, 0, 0.07)) @ view).image)
 
 
 @pytest.mark.parametrize("sigma", [1, 2, 4])

@@ -103,6 +103,15 @@ def test_another_thread_stops_the_arm_until_it_is_resumed():
         assert station.motion.joints()[0] == pytest.approx(held[0] + 0.02, abs=2e-3)
 
 
+def test_a_stopped_scan_does_not_go_on_after_a_quick_resume(sim_cell):
+    scan = sim_cell.station.scan()
+    next(scan)
+    sim_cell.station.stop()
+    sim_cell.station.resume()
+    with pytest.raises(ArmStoppedError):
+        next(scan)
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
 @pytest.mark.parametrize(("number", "error"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)])
 def test_a_signal_stops_the_arm_and_leaves_it_holding(number, error):
