@@ -63,7 +63,7 @@ def same_view(first: Image, second: Image) -> bool:
     """
     a, b = (_middle(cv2.GaussianBlur(grey(image, 320), (0, 0), 1.5)) for image in (first, second))
     b *= (a.mean() + 1) / (b.mean() + 1)  # the exposure may have changed
-    a, b = (np.stack(np.gradient(picture)).reshape(2, -1) for picture in (a, b))
+    a, b = (np.reshape(np.gradient(picture), (2, -1)) for picture in (a, b))
     change = np.hypot(*(a - b))
     noise = np.clip(4 * np.median(change), FAINT_EDGE / 2, FAINT_EDGE)
     if (change > np.maximum(0.3 * np.hypot(*(a + b)) / 2, noise)).mean() > 5e-4:
