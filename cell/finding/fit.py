@@ -12,7 +12,7 @@ from cell.finding.pose_em import Prior, arm_covariance, observed_information
 from cell.finding.probes import Sight
 from cell.finding.refine import FINE, polish
 from cell.finding.sighting import Mark, Sighting
-from cell.finding.support import PRECISE_ARM, Support
+from cell.finding.support import Support
 from cell.finding.tally import count_in_model
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose, stepped
@@ -54,8 +54,8 @@ def fit_pose(
         prior = Prior(stepped(prior.pose, np.linalg.solve(information, pull)), information)
     # From nearer than it was scanned, the model is coarser than the picture.
     stride = max(blur, min(0.75 * sight.focal * model.resolution / abs(start[2, 3]), 3.0))
-    pose, looked = polish(model.edge_components, start, prior, sight, probes, sigma, stride)
-    found, missing, share, miss = count_in_model(looked, model.edge_components, sight.focal / abs(pose[2, 3]))
+    pose, looked = polish(model.edge_components, start, prior, sight._replace(edge_shift=model.edge_shift), probes, sigma, stride)
+    found, missing, share, miss = count_in_model(looked, sight.focal / abs(pose[2, 3]))
     information = observed_information(looked, pose, sight.focal, FINE * stride)
     information *= (FINE * stride) ** 2 / (0.03 + 0.8 * miss**2)  # by the scatter that the edges really have
     return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss)
@@ -74,7 +74,7 @@ def estimate(fit: Fit, frame: Frame, belief: Array) -> Estimate:
     swelling = 2 * OUTLINE_BIAS * pose[2, 3] / (fit.focal * model.diameter * 0.6)
     covariance[:3, :3] += (model.scale_error**2 + swelling**2) * pose[:3, 3:] * pose[:3, 3]
     if fit.support is None:
-        return Estimate(Pose(pose), covariance, frame.arm_error or PRECISE_ARM)
+        return Estimate(Pose(pose), covariance, frame.arm_error or model.arm_error)
     covariance = np.linalg.inv(np.linalg.inv(covariance) + fit.support.loosely(pose)[0])
     step, covariance, arm_error = fit.support.tightly(pose, covariance)
     return Estimate(Pose(stepped(pose, step)), covariance, arm_error)

@@ -13,7 +13,7 @@ from cell.finding.probes import choose, look_in_picture
 from cell.finding.recognition import Reading, Verdict, decide, is_same, weigh
 from cell.finding.search import Search, Target
 from cell.finding.sighting import Sighting
-from cell.finding.support import HOBBY_ARM, PRECISE_ARM
+from cell.finding.support import HOBBY_ARM
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.mixture.components import Components
@@ -67,7 +67,7 @@ def _look(fit: Fit, there_from_here: Pose, here: Search, there: Search) -> Readi
     if np.count_nonzero(probes["count"] >= 0) <= 0.7 * len(probes):
         return None
     start = best_shift(probes, pose, there.sight.focal, reach, 1.2)
-    support = there.support(fit.support.plane) if fit.support else None
+    support = there.support(model, fit.support.plane) if fit.support else None
     return weigh(fit_pose(model, there.sight, start, Prior(pose, np.linalg.inv(doubt)), support, 200, 2.0), there.edge_map)
 
 
@@ -79,7 +79,7 @@ def _combine(first: Reading, views: list[tuple[Reading, Search, Pose]]) -> Estim
         found.append((own, last_from_camera))
     poses = [last_from_camera @ own.camera_from_part for own, last_from_camera in found]
     steps = np.array([poses[0].step_to(model.symmetry.nearest(pose, poses[0].rotation)) for pose in poses])
-    stated = max((own.arm_error for own, _ in found), key=lambda error: error.position, default=PRECISE_ARM)
+    stated = max((own.arm_error for own, _ in found), key=lambda error: error.position)
     for factor in 2.0 ** np.arange(6):
         error = ArmError(factor * stated.position, factor * stated.angle)
         weights = np.array(

@@ -35,22 +35,22 @@ def expect(probes: Array, camera_from_part: Array, focal: float, sigma: float) -
     """
     score, equations, variance = 0.0, np.zeros((6, 7)), sigma * sigma
     for probe in probes:
-        probe.ratio = probe.miss = probe.contrast = 0.0
+        probe.ratio = probe.miss = probe.sharpness = 0.0
         if probe.count < 0:
             continue
         point = transform(camera_from_part, vector(probe.mean))
         x, y = point[0] / point[2], point[1] / point[2]
         moved = ((x - probe.x) * probe.nx + (y - probe.y) * probe.ny) * focal
         for k in range(probe.count):
-            miss = probe.offsets[k] - moved
-            if miss * miss < 12 * variance:
-                ratio = probe.ratios[k] * gaussian(miss, variance)
+            miss, spread = probe.offsets[k] - moved, variance + probe.blurs[k]
+            if miss * miss < 12 * spread:
+                ratio = probe.ratios[k] * gaussian(miss, spread)
                 probe.ratio += ratio
                 probe.miss += ratio * miss
-                probe.contrast += ratio * probe.contrasts[k]
+                probe.sharpness += ratio * variance / spread
         score += probe.weight * evidence(probe.detection, probe.ratio)
         if probe.ratio > 0:
-            probe.miss, probe.contrast = probe.miss / probe.ratio, probe.contrast / probe.ratio
+            probe.miss, probe.sharpness = probe.miss / probe.ratio, probe.sharpness / probe.ratio
             weight = probe.weight * responsibility(probe.detection, probe.ratio) / variance
             _add_line(equations, probe, point, origin(camera_from_part), focal, weight)
     return score, equations
@@ -63,7 +63,7 @@ def _add_line(equations: Array, probe: Any, point: Vector, pivot: Vector, focal:
     line = slide + cross(minus(point, pivot), slide) + (1.0 * probe.miss,)
     for i in range(6):
         for j in range(7):
-            equations[i, j] += weight * line[i] * line[j]
+            equations[i, j] += weight * probe.sharpness * line[i] * line[j]
 
 
 @kernel
@@ -73,7 +73,7 @@ def observed_information(probes: Array, camera_from_part: Array, focal: float, s
     for probe in probes:
         if probe.ratio > 0:
             share, point = responsibility(probe.detection, probe.ratio), transform(camera_from_part, vector(probe.mean))
-            kept = max(1 - (1 - share) * (probe.miss / sigma) ** 2, 0.0)
+            kept = max(1 - (1 - share) * probe.sharpness * (probe.miss / sigma) ** 2, 0.0)
             _add_line(equations, probe, point, origin(camera_from_part), focal, probe.weight * share * kept / sigma**2)
     return equations[:, :6]
 

@@ -12,22 +12,25 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
 from cell.features.edge_map import EdgeMap, walk
-from cell.features.edges import peak_offset
 from cell.features.picture import Picture
 from cell.geometry.lens import Optics, pixel_and_slopes
-from cell.geometry.vectors import along, dot, minus, row, unit, vector, viewpoint
+from cell.geometry.vectors import along, dot, minus, row, transform, unit, vector, viewpoint
 from cell.mixture.components import Components
 from cell.mixture.directions import nearest_direction
 from cell.mixture.likelihood import END_ON, TURN_NOISE, gaussian, project_edge, turn_variance
 
 CANDIDATES = 8
 MAX_REACH = 48  # samples
+SIDE = 1.3  # samples between the three lines that a probe reads
+SHARP_WIDTH = 3.4  # pixels that a sharp edge is wide, once smoothed
+BLUR_NOISE = 0.7  # pixels of error for each such width more
 PROBE = np.dtype(
     [
         ("mean", "f8", 3),
         ("tangent", "f8", 3),
         ("component", "i4"),
-        ("count", "i4"),  # of candidates; -1 if the component is outside the picture
+        ("strand", "i4"),
+        ("count", "i8"),  # of candidates; -1 if the component is outside the picture
         ("detection", "f8"),
         ("span", "f8"),  # metres of edge, foreshortened, that it stands for
         ("x", "f8"),  # the ray at which it looked
@@ -36,11 +39,11 @@ PROBE = np.dtype(
         ("ny", "f8"),
         ("offsets", "f4", CANDIDATES),  # pixels along the normal
         ("ratios", "f4", CANDIDATES),  # the likelihood ratio, all but the offset's density
-        ("contrasts", "f4", CANDIDATES),  # signed along the normal
+        ("blurs", "f4", CANDIDATES),  # what its width adds to the offset's variance
         ("weight", "f8"),  # below 1 where neighbours repeat what it says
         ("ratio", "f8"),  # the E-step's results: the whole likelihood ratio,
         ("miss", "f8"),  # the expected offset from the projection,
-        ("contrast", "f8"),  # and the expected contrast
+        ("sharpness", "f8"),  # and the expected share of the offset's variance that is not from blur
     ]
 )
 
@@ -53,6 +56,8 @@ class Sight(NamedTuple):
     """Empty, or non-zero where not to look."""
     optics: Optics
     focal: float
+    edge_shift: float = 0.0
+    """As in `Model`."""
 
     @classmethod
     def of(cls, picture: Picture) -> "Sight":
@@ -86,7 +91,7 @@ def choose(components: Components, camera_from_part: Array, most: int) -> Array:
         credit += min(merit[i], price)
         if credit >= price and merit[i] > 0 and chosen < len(probes):
             probe = probes[chosen]
-            probe.component, probe.weight = i, 1.0
+            probe.component, probe.strand, probe.weight = i, components.strands[i], 1.0
             for axis in range(3):
                 probe.mean[axis], probe.tangent[axis] = components.means[i, axis], components.tangents[i, axis]
             probe.detection = 0.9 * components.detection[i, direction] / 255 * components.weights[i]
@@ -106,7 +111,7 @@ def _aim(probes: Array, i: int, camera_from_part: Array) -> float:
 
 
 @inner
-def _offer(probes: Array, i: int, offset: float, ratio: float, contrast: float) -> None:
+def _offer(probes: Array, i: int, offset: float, ratio: float, blur: float) -> None:
     """Add a candidate; once there is no room, in place of the weakest."""
     probe, slot = probes[i], probes[i].count
     if slot == CANDIDATES:
@@ -117,7 +122,7 @@ def _offer(probes: Array, i: int, offset: float, ratio: float, contrast: float) 
             return
     else:
         probe.count += 1
-    probe.offsets[slot], probe.ratios[slot], probe.contrasts[slot] = offset, ratio, contrast
+    probe.offsets[slot], probe.ratios[slot], probe.blurs[slot] = offset, ratio, blur
 
 
 @kernel
@@ -137,8 +142,7 @@ def look_in_map(
             turn = edge.nx * probe.ny - edge.ny * probe.nx
             if turn * turn < min(7 * turning, 0.4) and edge.straight > min(reach, 8.0):
                 offset = ((edge.x - probe.x) * probe.nx + (edge.y - probe.y) * probe.ny) * focal
-                contrast = edge.contrast * (edge.nx * probe.nx + edge.ny * probe.ny)
-                _offer(probes, i, offset, edge.rarity * gaussian(turn, turning), contrast)
+                _offer(probes, i, offset, edge.rarity * gaussian(turn, turning), 0.0)
 
 
 @kernel
@@ -149,15 +153,14 @@ def look_in_picture(
     reach = min(reach, MAX_REACH)
     length, (height, width) = 2 * reach + 7, sight.grey.shape
     level, slant, slope = np.empty(length, np.float32), np.empty(length, np.float32), np.zeros(length, np.float32)
-    peaks, turns = np.empty(length, np.int64), np.empty(length)
-    side = 1.3 * stride
+    peaks = np.empty(length, np.int64)
     for i in range(len(probes)):
         foreshortening, probe = _aim(probes, i, camera_from_part), probes[i]
         u, v, ux, uy, vx, vy = pixel_and_slopes(sight.optics, probe.x, probe.y)
         inside = 2 < u < width - 3 and 2 < v < height - 3 and ux > 0 and ux * vy > uy * vx
         if not (foreshortening > END_ON and inside) or (sight.mask.size and sight.mask[int(v), int(u)]):
             continue
-        ahead, aside = stride / sight.focal, side / sight.focal
+        ahead, aside = stride / sight.focal, SIDE * stride / sight.focal
         du, dv = (ux * probe.nx + uy * probe.ny) * ahead, (vx * probe.nx + vy * probe.ny) * ahead
         su, sv = (uy * probe.nx - ux * probe.ny) * aside, (vy * probe.nx - vx * probe.ny) * aside
         for j in range(length):
@@ -170,19 +173,55 @@ def look_in_picture(
         for j in range(3, length - 3):
             steep = abs(slope[j])
             peaks[found] = j
-            turns[found] = (slant[j - 1] + 2 * slant[j] + slant[j + 1]) / (8 * 1.3 * steep + 1e-9)
-            found += (steep > 0.5) & (steep > abs(slope[j - 1])) & (steep >= abs(slope[j + 1])) & (abs(turns[found]) < 0.7)
+            found += (steep > 0.5) & (steep > abs(slope[j - 1])) & (steep >= abs(slope[j + 1]))
         probe.count, turning = 0, turn_variance(foreshortening, doubt) + TURN_NOISE**2
-        for k in range(found):
-            j, crowd = peaks[k], 0.0
-            steep = abs(slope[j])
-            for other in range(found):
-                crowd += min(abs(slope[peaks[other]]) / steep, 1.0) ** 2
-            # The background: edges on this line that are about as strong, spread over the directions let in.
-            crowd = max(1.0, 1 + (crowd - 1) * 20 / (2 * reach + 1)) + (1.0 / steep) ** 2
-            ratio = 24 * stride * gaussian(turns[k], turning + (0.25 / steep) ** 2) / (crowd * math.sqrt(crowd))
-            offset = j - reach - 3 + peak_offset(abs(slope[j - 1]), steep, abs(slope[j + 1]))
-            _offer(probes, i, offset * stride, ratio, slope[j])
+        for j in peaks[:found]:
+            steep, crowd = abs(slope[j]), 0.0
+            turn = (slant[j - 1] + 2 * slant[j] + slant[j + 1]) / (8 * SIDE * steep)
+            before, after = _half_way_down(slope, j, -1), _half_way_down(slope, j, 1)
+            if not (abs(turn) < 0.7 and after - before < length):
+                continue
+            for other in peaks[:found]:
+                crowd += min(abs(slope[other]) / steep, 1.0) ** 2 * (not before < other < after)
+            # The background: the edges on this line that are about as strong, and noise.
+            crowd = 1 + crowd * 20 / (2 * reach + 1) + 1 / steep**2
+            ratio = 24 * stride * gaussian(turn, turning + (0.25 / steep) ** 2) / (crowd * math.sqrt(crowd))
+            blur = max((after - before) * stride / SHARP_WIDTH, 1.0)
+            shift = sight.edge_shift * blur * blur * slope[j] / stride / (level[j] / 3 + 10)
+            _offer(probes, i, ((before + after) / 2 - reach - 3) * stride + shift, ratio, (BLUR_NOISE * (blur - 1)) ** 2)
+
+
+@inner
+def _half_way_down(slope: Array, peak: int, way: int) -> float:
+    """Where a peak has fallen to half its height; infinitely far if it is only the shoulder of a higher one."""
+    at, last = peak, 1.0
+    while 2 <= at + way < len(slope) - 2:
+        share = slope[at + way] / slope[peak]
+        if share > 1:
+            return way * math.inf
+        if share < 0.5:
+            return at + way * (last - 0.5) / (last - share)
+        at, last = at + way, share
+    return 1.0 * at
+
+
+@kernel
+def silence_doubles(probes: Array, camera_from_part: Array, focal: float) -> None:
+    """An image edge has one cause (equation 16). Of two probes that look at the same one, the less likely falls silent."""
+    standing = np.empty(len(probes))
+    for i in range(len(probes)):
+        depth = transform(camera_from_part, vector(probes[i].mean))[2]
+        standing[i] = probes[i].detection - 2 * depth / camera_from_part[2, 3]  # what is behind may be hidden
+    for i in range(len(probes)):
+        mine = probes[i]
+        reach = 0.7 * mine.span / camera_from_part[2, 3] + 2 / focal
+        for j in range(i):
+            other = probes[j]
+            dx, dy = other.x - mine.x, other.y - mine.y
+            if dx * dx + dy * dy < reach * reach and other.strand != mine.strand:
+                gap, parallel = abs(dx * mine.nx + dy * mine.ny) * focal, abs(mine.nx * other.ny - mine.ny * other.nx) < 0.25
+                if parallel and gap < 2.2:
+                    probes[i if standing[i] < standing[j] else j].count = -1
 
 
 @inner

@@ -8,7 +8,7 @@ from cell.core.arrays import Array
 from cell.core.kernel import kernel
 from cell.features.edge_map import EdgeMap
 from cell.finding.pose_em import Prior, climb, expect
-from cell.finding.probes import Sight, choose, look_in_map, look_in_picture, seen_from
+from cell.finding.probes import Sight, choose, look_in_map, look_in_picture, seen_from, silence_doubles
 from cell.mixture.components import Components
 
 FINE = 0.45  # pixels by which a well fitted component misses its edge
@@ -58,19 +58,20 @@ def polish(
         look_in_picture(probes, pose, sight, int(2.5 * sigma / stride) + 2, stride, 0.06)
         pose, _ = climb(probes, pose, prior, sight.focal, sigma, 0.55 * sigma, 3)
         sigma *= 0.5
-    share_weights(probes, components)
+    share_weights(probes)
     look_in_picture(probes, pose, sight, 7, stride, 0.03)
+    silence_doubles(probes, pose, sight.focal)
     pose, _ = climb(probes, pose, prior, sight.focal, max(sigma, FINE * stride), FINE * stride, 6)
     expect(probes, pose, sight.focal, FINE * stride)
     return pose, probes
 
 
 @kernel
-def share_weights(probes: Array, components: Components) -> None:
+def share_weights(probes: Array) -> None:
     """The probes of one strand share an error, from the light and from the model, which does not average out."""
     first = 0
     for end in range(1, len(probes) + 1):
-        if end == len(probes) or components.strands[probes[end].component] != components.strands[probes[first].component]:
+        if end == len(probes) or probes[end].strand != probes[first].strand:
             for probe in probes[first:end]:
                 probe.weight = 1 / (1 + 0.15 * min(end - first - 1, 16))
             first = end

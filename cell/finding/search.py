@@ -17,7 +17,7 @@ from cell.finding.fit import fit_pose, near
 from cell.finding.probes import Sight
 from cell.finding.recognition import Reading, weigh
 from cell.finding.refine import screen
-from cell.finding.support import PRECISE_ARM, Support, table_from_camera
+from cell.finding.support import Support, table_from_camera
 from cell.finding.table import Rest, edgelets_of, propose_on_table, rests_of
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
@@ -64,17 +64,17 @@ class Search:
     def on_table(self) -> bool:
         return self._table_from_camera is not None
 
-    def support(self, plane: Array | None) -> Support | None:
+    def support(self, model: Model, plane: Array | None) -> Support | None:
         """The table, for a part that rests on this plane of its own."""
         if self._table_from_camera is None or plane is None:
             return None
-        return Support(self._table_from_camera, plane, self.frame.arm_error or PRECISE_ARM)
+        return Support(self._table_from_camera, plane, self.frame.arm_error or model.arm_error)
 
     def readings(self, targets: Iterable[Target], share: slice = slice(None)) -> list[Reading]:
         """Poses worth weighing, fitted and weighed. In six axes, `share` picks which of the models' views are tried."""
         starts, readings = [start for target in targets for start in self._starts(target, share)], []
         for start in _promising(starts):
-            model, pose, support = start.model, start.camera_from_part, self.support(start.plane)
+            model, pose, support = start.model, start.camera_from_part, self.support(start.model, start.plane)
             fit = fit_pose(model, self.sight, pose, near(model, pose, 0.1), support, 80, 2.5)
             if fit.share > 0.42:
                 pose = fit.camera_from_part

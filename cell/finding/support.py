@@ -10,7 +10,6 @@ from cell.finding.pose_em import arm_covariance
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose
 
-PRECISE_ARM = ArmError(0.00015, math.radians(0.05))
 HOBBY_ARM = ArmError(0.0025, math.radians(0.6))
 
 
@@ -56,8 +55,9 @@ class Support:
         tight, loose = (directions @ arm_covariance(camera_from_part, e) @ directions.T for e in (self.stated, self.doubted))
         spread = directions @ covariance @ directions.T + tight
         inverse = np.linalg.inv(spread)
-        # Savage and Dickey: the Bayes factor is the posterior density at no offence over the prior's.
-        log_odds = 2 + 0.5 * (math.log(np.linalg.det(loose) / np.linalg.det(spread)) - step @ inverse @ step)
+        # Savage and Dickey: the Bayes factor is the posterior density at no offence over the prior's. That posterior
+        # is Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
+        log_odds = 3 + 0.5 * math.log(np.linalg.det(loose) / np.linalg.det(spread)) - 3.5 * math.log1p(step @ inverse @ step / 4)
         trust, gain = 1 / (1 + math.exp(min(-log_odds, 50))), covariance @ directions.T @ inverse
         move = gain @ step
         covariance = covariance - trust * gain @ directions @ covariance + trust * (1 - trust) * np.outer(move, move)

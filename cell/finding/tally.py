@@ -21,7 +21,7 @@ _SIDES = 16  # of the polygon that stands for the outline
 
 
 @kernel
-def count_in_model(probes: Array, components: Components, zoom: float) -> tuple[float, float, float, float]:
+def count_in_model(probes: Array, zoom: float) -> tuple[float, float, float, float]:
     """The strands that were found; those that should show and do not; the share found of the expected length; and how
     far the matched edges miss, in root mean square pixels. `zoom` is pixels a metre."""
     found = missing = hit = lost = expected = seen = squares = 0.0
@@ -31,8 +31,8 @@ def count_in_model(probes: Array, components: Components, zoom: float) -> tuple[
             share, length = probe.ratio / (probe.ratio + 1.5), probe.span * zoom / WHOLE
             hit, lost = hit + share * length, lost + (1 - share) ** 2 * probe.detection**2 * length
             expected, seen = expected + probe.detection, seen + probe.detection * share
-            squares += probe.detection * share * probe.miss**2
-        if i + 1 == len(probes) or components.strands[probes[i + 1].component] != components.strands[probe.component]:
+            squares += probe.detection * share * probe.sharpness * probe.miss**2
+        if i + 1 == len(probes) or probes[i + 1].strand != probe.strand:
             found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
     return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 0.25) / (seen + 1))
 

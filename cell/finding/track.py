@@ -16,7 +16,6 @@ from cell.finding.probes import choose, look_in_picture
 from cell.finding.recognition import Verdict, is_same
 from cell.finding.search import Search
 from cell.finding.sighting import Sighting
-from cell.finding.support import PRECISE_ARM
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose, step_between, stepped
 
@@ -37,7 +36,7 @@ class Track:
         self.fit, found = verdict.reading.fit, report(verdict, search.frame)
         self.sighting: Sighting | None = replace(found, id=self.number)
         self._recognised, self.lost_for, self._usual = found, 0, self.fit.share
-        self._rotation, self._arm_error = found.camera_from_part.rotation, search.frame.arm_error or PRECISE_ARM
+        self._rotation, self._arm_error = found.camera_from_part.rotation, search.frame.arm_error or self.fit.model.arm_error
         self._posed, still_from_camera = search.frame.base_from_camera is not None, _still_from_camera(search.frame)
         turn = turning(still_from_camera.rotation)
         covariance = np.linalg.inv(self.fit.information + near(self.fit.model, self.fit.camera_from_part, 0.1).information)
@@ -98,7 +97,7 @@ class Track:
     def _best_fit(self, search: Search, prior: Prior, covariance: Array) -> Fit:
         """From the prediction if that fits as well as usual; else the best of ever more distant starts."""
         model, sight, pose = self.fit.model, search.sight, prior.pose
-        support = search.support(self.fit.support.plane if self.fit.support else None)
+        support = search.support(model, self.fit.support.plane if self.fit.support else None)
         zoom = sight.focal / pose[2, 3]
         shift = zoom * math.sqrt(max(covariance[0, 0], covariance[1, 1]))
         swing = zoom * model.diameter / 3 * math.sqrt(covariance[3:, 3:].trace() / 3)

@@ -65,6 +65,8 @@ def assemble(name: str, scan: Scan) -> Model:
         resolution=scan.resolution,
         scanned=scanned_directions(bearings(eyes, middle)),
         rests=np.empty((0, 4)) if scan.table_z is None else _rest(scan),
+        arm_error=scan.error,
+        edge_shift=scan.key_views.edge_shift,
         scale_error=scan.error.position / spread,
         frame_error=ArmError(aim / math.sqrt(len(eyes)), min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)),
     )

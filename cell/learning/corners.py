@@ -17,7 +17,7 @@ MOST_CORNERS = 300
 
 def learn_corners(edges: Components, key_views: KeyViews, resolution: float) -> Components:
     """Corners in the base frame, as the edges are."""
-    means = _junctions(edges, resolution)[:MOST_CORNERS]
+    means = junctions(edges, resolution)[:MOST_CORNERS]
     if not len(means):
         return Components.none()
     views, eyes = key_views.views, key_views.eyes
@@ -46,7 +46,7 @@ def learn_corners(edges: Components, key_views: KeyViews, resolution: float) -> 
     return Components(means, 0 * upright, np.zeros(count), spreads, np.ones(count), detection, np.arange(count))
 
 
-def _junctions(edges: Components, resolution: float) -> Array:
+def junctions(edges: Components, resolution: float) -> Array:
     """Where straight strands meet at an angle, those with the most pieces first."""
     step, sizes = float(edges.lengths.max(initial=0)), np.bincount(edges.strands)[edges.strands]
     first, second = KDTree(edges.means).query_pairs(2.2 * step, output_type="ndarray").T

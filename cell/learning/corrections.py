@@ -16,7 +16,7 @@ from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.geometry.vectors import cross, dot, minus, perpendiculars, row, scaled, viewpoint
 from cell.learning.pieces import EDGE_NOISE, Matches, Pieces, magnification, sight_plane
-from cell.learning.views import KeyViews, Views
+from cell.learning.views import KeyViews, Views, relative_slope
 
 MOST_PIECES = 800  # more add time and no accuracy
 REPEATS = 4.0  # neighbouring pieces share their errors, so about this many count as one
@@ -70,6 +70,32 @@ def adjust_views(key_views: KeyViews, pieces: Pieces, matches: Matches, error: A
     squares = (trust * (so_far + steps) ** 2).reshape(-1, 2, 3).sum(axis=(0, 2))
     position, angle = np.sqrt((squares + 3 * variances[::3]) / (determined + 3)).tolist()
     return ArmError(max(position, 1e-4 * distance, 0.2 * angle * distance), max(angle, 1e-4, 0.2 * position / distance))
+
+
+@kernel
+def edge_shift(views: Views, means: Array, tangents: Array, points: Array, shares: Array) -> float:
+    """How far edges lie towards their dark side, by regression on their relative slope, with the means summed out.
+
+    A lens blurs light, and the camera's gamma then bends the blurred step. One edge seen against different backgrounds
+    shows by how much.
+    """
+    slope_slope, slope_miss = 1.0, 0.0
+    for i in range(len(means)):
+        mean, (a, b) = row(means, i), perpendiculars(row(tangents, i))
+        aa, ab, bb, slope_a, slope_b, miss_a, miss_b = 1e-6, 0.0, 1e-6, 0.0, 0.0, 0.0, 0.0
+        for view in range(len(views.poses)):
+            if shares[i, view] > 0.7:
+                plane = scaled(sight_plane(views, view, points[i, view]), magnification(views, view, mean))
+                miss, u, v = dot(plane, minus(mean, viewpoint(views.poses[view]))), dot(plane, a), dot(plane, b)
+                slope, trust = relative_slope(views.points[view, points[i, view]]), 1 / (1 + (miss / 0.25) ** 2)
+                miss, u, v, slope = trust * miss, trust * u, trust * v, trust * slope
+                aa, ab, bb, slope_a, slope_b = aa + u * u, ab + u * v, bb + v * v, slope_a + u * slope, slope_b + v * slope
+                miss_a, miss_b = miss_a + u * miss, miss_b + v * miss
+                slope_slope, slope_miss = slope_slope + slope * slope, slope_miss + slope * miss
+        determinant = aa * bb * 1.000001 - ab * ab
+        u, v = (bb * slope_a - ab * slope_b) / determinant, (aa * slope_b - ab * slope_a) / determinant
+        slope_slope, slope_miss = slope_slope - u * slope_a - v * slope_b, slope_miss - u * miss_a - v * miss_b
+    return slope_miss / slope_slope
 
 
 @kernel

@@ -1,6 +1,7 @@
 """The online learner: one view in, a usable model out."""
 
 import math
+from collections import deque
 from dataclasses import replace
 from itertools import product
 
@@ -28,6 +29,7 @@ VAGUE = 0.013  # radians by which the coarsest search lets a view be off
 ALIKE = math.radians(2.5)  # a view this near to a key view tells nothing new about depth
 BOLD_POINTS = 1600
 LONG_RUN = 20
+SETTLING = 6  # views
 
 
 class Learner:
@@ -54,6 +56,7 @@ class Learner:
         self._poses_hold = False
         self._checked_at = 0
         self._model: Model | None = None
+        self._sizes: deque[int] = deque(maxlen=SETTLING + 1)
 
     @property
     def model(self) -> Model:
@@ -66,6 +69,11 @@ class Learner:
     def arm_error(self) -> ArmError | None:
         """How far the arm's poses appear to be off."""
         return self._scan.error if self._scan else None
+
+    @property
+    def improving(self) -> bool:
+        """False once six views in a row have added less than a hundredth to the part's edges."""
+        return len(self._sizes) < SETTLING + 1 or self._sizes[-1] > 1.01 * self._sizes[0]
 
     def update(self, frame: Frame, edges: EdgePoints | None = None) -> None:
         """Fold in one view. `edges` are another detector's points, to be used in place of the picture."""
@@ -145,6 +153,8 @@ class Learner:
             scan.retire(leaving, fold=self._poses_hold and scan.explained()[leaving] > 0.7)
         if self._poses_hold and self.views % 8 == 0:
             scan.close_in()
+        if self._poses_hold and (size := np.count_nonzero(~scan.on_table)):
+            self._sizes.append(int(size))
 
     def _check_poses(self, lens: Lens, vague: float) -> None:
         """See whether the boldest edges agree across the views. If not, correct the poses by them, and start again."""
@@ -185,6 +195,7 @@ class Learner:
         scan.round(adjust=True)
         for _ in range(4):
             part = scan.part()
+            scan.undo_gamma(part)
             scan.grow(np.concatenate([part, scan.foot(part)]))
             scan.round()
         scan.round(adjust=True)

@@ -9,7 +9,7 @@ from cell.core.arrays import Array
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.learning.birth import Space, propose
-from cell.learning.corrections import adjust_views, align_view
+from cell.learning.corrections import adjust_views, align_view, edge_shift
 from cell.learning.focus import Focus
 from cell.learning.grouping import central_cluster, find_strands, is_foot, is_within
 from cell.learning.pieces import PIECE, Matches, Pieces, fit_all, fold_view, match_all, share_out
@@ -18,6 +18,7 @@ from cell.learning.views import FREE, KeyViews, angles_between, bearings
 SHARP = 0.25  # pixels that a corrected pose is still off
 NEIGHBOURS = 10
 MAX_PIECES = 6000
+MOST_SHIFT = 1.2  # what a usual gamma does to a lens that blurs by a pixel
 TABLE_DOUBT = 0.02  # of the distance: how far the table may be from its stated height
 
 
@@ -111,6 +112,11 @@ class Scan:
         kept = np.sort(order[evidence[order] > 0][:MAX_PIECES])
         self.pieces, self.matches = self.pieces.where(kept), matches.where(kept)
         self.evidence, self.deviations = evidence[kept], self.deviations[kept]
+
+    def undo_gamma(self, part: Array) -> None:
+        pieces, matches = self.pieces.where(part), self.matches.where(part)
+        more = edge_shift(self.key_views.views, pieces.means, pieces.tangents, matches.points, matches.shares)
+        self.key_views.shift_edges(float(np.clip(self.key_views.edge_shift + more, 0, MOST_SHIFT)) - self.key_views.edge_shift)
 
     def align(self, view: int) -> None:
         """Correct a view's pose against what its neighbours have seen."""

@@ -12,7 +12,7 @@ from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
 from cell.geometry.vectors import Vector, along, cross, dot, minus, row, unit
 from cell.learning.pieces import Matches, Pieces
-from cell.learning.views import Views
+from cell.learning.views import Views, relative_slope
 from cell.mixture.likelihood import project_edge
 
 MOST_LAMPS = 4
@@ -86,7 +86,7 @@ def _signed_contrasts(views: Views, means: Array, tangents: Array, points: Array
         for i in range(len(means)):
             _, nx, ny, _ = project_edge(views.poses[view], row(means, i), row(tangents, i))
             edge = views.points[view, points[i, view]]
-            contrasts[i, view] = (edge.nx * nx + edge.ny * ny) * edge.contrast / edge.brightness if edge.brightness else 0
+            contrasts[i, view] = (edge.nx * nx + edge.ny * ny) * relative_slope(edge)
     return contrasts
 
 

@@ -67,7 +67,7 @@ def _hold(overlays: list[Overlay]) -> bool:
     missing = np.array([overlay.missing for overlay in overlays]).sum(axis=0)
     outvoted = missing > found.sum(axis=0)
     alone = outvoted & ~found.any(axis=0)
-    return bool(found.mean(axis=1).min() >= 0.9 * LEAST_SHARE and alone.sum() < 3 and outvoted.mean() < 0.04)
+    return bool(found.mean(axis=1).min() >= 0.9 * LEAST_SHARE and alone.sum() < 5 and outvoted.mean() < 0.04)
 
 
 def _group(round_or_none: Symmetry, axes: list[tuple[int, Array, Array]]) -> Symmetry:

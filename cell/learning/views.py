@@ -1,10 +1,11 @@
 """The key views: a bounded, diverse set whose features and poses are kept, so that they can be fitted again."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cell.core.arrays import Array
+from cell.core.kernel import inner, kernel
 from cell.features.edge_map import MAX_POINTS, POINT, EdgeMap
 from cell.geometry.pose import Pose
 
@@ -36,6 +37,8 @@ class KeyViews:
         self.names: list[str] = []
         self.reported: list[Pose] = []
         """base_from_camera, as the arm gave it."""
+        self.edge_shift = 0.0
+        """As in `Model`. The points have been moved back by it."""
         self._stack = Views(
             np.zeros((rows, MAX_POINTS), POINT),
             np.zeros(rows, np.int64),
@@ -78,6 +81,13 @@ class KeyViews:
         stack.poses[index], stack.blur[index] = base_from_camera.inverse().matrix, blur
         self.names.append(name)
         self.reported.append(base_from_camera)
+        if self.edge_shift:
+            _shift(stack.points[index, :count], self.edge_shift / edge_map.focal)
+
+    def shift_edges(self, more: float) -> None:
+        self.edge_shift += more
+        for edge_map in map(self.edge_map, range(len(self))):
+            _shift(edge_map.points, more / edge_map.focal)
 
     def boldest(self, points: int) -> "KeyViews":
         """The same views at the arm's poses, with only their boldest edges."""
@@ -91,6 +101,18 @@ class KeyViews:
         for column in (*self._stack, self.names, self.reported):
             column[index] = column[len(self) - 1]
         del self.names[-1], self.reported[-1]
+
+
+@inner
+def relative_slope(edge: Any) -> float:
+    """Contrast over brightness, with an offset that tames the darkest greys. It is 0 if the brightness is unknown."""
+    return edge.contrast / (edge.brightness + 10) if edge.brightness else 0.0
+
+
+@kernel
+def _shift(points: Array, gain: float) -> None:
+    for edge in points:
+        edge.x, edge.y = edge.x + gain * relative_slope(edge) * edge.nx, edge.y + gain * relative_slope(edge) * edge.ny
 
 
 def bearings(eyes: Array, centre: Array) -> Array:

@@ -47,6 +47,10 @@ class Model:
     """The standard deviation of the model's size, as a share of it."""
     frame_error: ArmError = field(default_factory=lambda: ArmError(0.0, 0.0))
     """How far the model as a whole may lie from where `base_from_part` says."""
+    arm_error: ArmError = field(default_factory=lambda: ArmError(0.00015, 0.0005))
+    """Of the arm that scanned it. It stands in where a frame does not state its own."""
+    edge_shift: float = 0.0
+    """Pixels by which the camera's gamma moves a sharp edge towards its dark side, for each unit of relative slope."""
     symmetry: Symmetry = field(default_factory=Symmetry)
     marks: Mapping[str, Pose] = field(default_factory=dict)
     """part_from_flange, by name."""
@@ -99,6 +103,8 @@ class Model:
             "rests": self.rests,
             "scale_error": self.scale_error,
             "frame_error": astuple(self.frame_error),
+            "arm_error": astuple(self.arm_error),
+            "edge_shift": self.edge_shift,
             "symmetry_turns": self.symmetry.turns,
             "symmetry_axis": np.zeros(3) if self.symmetry.axis is None else self.symmetry.axis,
             "symmetry_centre": self.symmetry.centre,
@@ -124,6 +130,8 @@ class Model:
                 rests=_checked(arrays, "rests", (-1, 4)),
                 scale_error=float(_checked(arrays, "scale_error", (), least=0)),
                 frame_error=ArmError(*_checked(arrays, "frame_error", (2,), least=0).tolist()),
+                arm_error=ArmError(*_checked(arrays, "arm_error", (2,), least=1e-12).tolist()),
+                edge_shift=float(_checked(arrays, "edge_shift", ())),
                 symmetry=Symmetry(
                     _checked(arrays, "symmetry_turns", (max(len(arrays["symmetry_turns"]), 1), 4, 4)),
                     axis if axis.any() else None,
