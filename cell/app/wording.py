@@ -62,7 +62,7 @@ def model_facts(model: Model) -> dict[str, str]:
         "Size": " × ".join(f"{side * 1000:.1f}" for side in model.bounds[1] - model.bounds[0]) + " mm",
         "Components": f"{len(model.edges)} edges, {len(model.corners)} corners",
         "Symmetry": str(model.symmetry),
-        "Seen from": f"{(model.scanned[above] >= 0.5).mean():.0%} of the directions{'' if above.all() else ' above it'}",
+        "Seen from": f"{(model.scanned[above] >= 0.5).mean():.0%} of directions{'' if above.all() else ' above it'}",
         "Distance": f"{model.distance * 1000:.0f} mm, where a pixel is {model.resolution * 1000:.2f} mm",
         "First lay at": pose_text(model.base_from_part),
         **({"Marks": ", ".join(model.marks)} if model.marks else {}),

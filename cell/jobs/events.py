@@ -56,6 +56,8 @@ class Learned:
     views: int = 0
     scans: int = 0
     arm_error: ArmError | None = None
+    resumed: bool = False
+    """Whether the model has the frame of an earlier one, not that of this job's first scan."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,14 +41,14 @@ def learn_runs(
     for run in runs:
         yield from remarks_on(run)
         options = run.job.options if run.job and run.job.name == "learn" else {}
-        for scan in scans_in(run):
+        for number, scan in enumerate(scans_in(run)):
             learner = Learner(name, table_of(run, table_z), options.get("box") if box is None else box)
             frames = run if len(scan) == len(run) else map(run.__getitem__, scan)
             yield from lesson.fold(learner, decoded_ahead(frames), len(scan), stop)
             if stopped(stop):
                 return
             try:
-                yield from lesson.absorb(learner, optional=scan.start > 0 and lesson.scans > 0)
+                yield from lesson.absorb(learner, optional=number > 0)
             except CellError as error:
                 raise type(error)(f"{run.path}: {error}") from error
     yield lesson.result()
@@ -98,6 +98,7 @@ class Lesson:
 
     def __post_init__(self) -> None:
         checked_name(self.name, "part")
+        self._resumed = self.model is not None
 
     def fold(self, learner: Learner, frames: Iterable[Frame], planned: int, stop: Event | None) -> Iterator[Folded]:
         for frame in frames:
@@ -133,4 +134,5 @@ class Lesson:
     def result(self) -> Learned:
         if not self.model:
             raise InputError("There is nothing to learn from. Give a run.")
-        return Learned(replace(self.model, name=self.name), self.watch.seconds, self.views, self.scans, self.arm_error)
+        model = replace(self.model, name=self.name)
+        return Learned(model, self.watch.seconds, self.views, self.scans, self.arm_error, self._resumed)

@@ -5,13 +5,14 @@ from typing import Annotated, Literal, get_args
 
 from cyclopts import Parameter
 
+from cell.app.options import TableZ
 from cell.app.output import Overwrite, progress, refuse_to_overwrite, stderr, stdout
 from cell.core.errors import InputError
 from cell.runs import exporting
 from cell.runs.formats import sightings, vendors
 from cell.runs.run import open_run
 
-Format = Literal["ply", "obj", "csv", "tum", "bop", "folder", "colmap", "mcap"]
+Format = Literal["ply", "obj", "csv", "tum", "bop", "folder", "colmap", "mcap", "video"]
 BY_SUFFIX: dict[str, Format] = {
     ".ply": "ply",
     ".obj": "obj",
@@ -19,6 +20,9 @@ BY_SUFFIX: dict[str, Format] = {
     ".tum": "tum",
     ".txt": "tum",
     ".mcap": "mcap",
+    ".mp4": "video",
+    ".avi": "video",
+    ".webm": "video",
     "": "folder",
 }
 
@@ -36,6 +40,8 @@ def command(
     camera: Path | None = None,
     calibration: Path | None = None,
     flange: Annotated[bool, Parameter(negative="")] = False,
+    models: Annotated[tuple[Path, ...], Parameter(name="--model", negative="", show_default=False)] = (),
+    table_z: TableZ = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write a model, a run or sightings in another tool's format.
@@ -47,8 +53,8 @@ def command(
     out
         The file or folder to write.
     kind
-        A model as ply or obj; sightings as csv, tum or bop; a run as folder, colmap or mcap. By default, what the
-        output's suffix says.
+        A model as ply or obj; sightings as csv, tum or bop; a run as folder, colmap, mcap or video, with
+        overlays. By default, what the output's suffix says.
     part
         Keep only this part's sightings: NAME, or NAME#ID for one tracked copy.
     pose_format
@@ -63,6 +69,8 @@ def command(
         A calibration that turns the run's flange poses into the camera's.
     flange
         Write the flange's poses to a folder, not the camera's.
+    models
+        For a video, track these parts. By default it shows the recorded results.
     """
     refuse_to_overwrite(out, overwrite)
     if file.resolve().is_relative_to(out.resolve()):
@@ -90,6 +98,12 @@ def command(
                 stderr.print(f"{file} was cut short. These are its finished frames.")
             if kind == "folder" and run.table_z is not None:
                 stderr.print(f"A folder does not know its table: pass --table-z {run.table_z:g} when you use it.")
+        case "video":
+            from cell.app.video import export_video
+
+            run = open_run(file, camera=camera, calibration=calibration)
+            with progress("Drawing"):
+                written = f"{export_video(run, out, models, table_z)} frames"
         case _:
             raise InputError(f"Cannot tell the format from {out.name}. Pass --format: {', '.join(get_args(Format))}.")
     stdout.print(f"Wrote {written} to {out}.")

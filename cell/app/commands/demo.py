@@ -1,0 +1,91 @@
+"""`cell demo`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cell.app.output import AsJson, Overwrite, emit, stdout
+from cell.app.reports import Album, Section, write_report
+from cell.app.watching import check_outputs, watched
+from cell.app.wording import as_table
+from cell.core.errors import CellError
+from cell.jobs.demo import FILES, Finished, Scored, demo
+from cell.jobs.events import Learned
+
+REPORT, SIGN = "report.html", ".cell-demo"
+
+
+def command(
+    *,
+    out: Path = Path("cell-demo"),
+    arm: str = "sim",
+    part: str = "clamp",
+    seed: int = 0,
+    overwrite: Overwrite = False,
+    as_json: AsJson = False,
+) -> None:
+    """Scan, learn, locate and track on the simulated cell.
+
+    Parameters
+    ----------
+    out
+        The folder for the recordings, the model and the report. An earlier demo's files there are replaced.
+    arm
+        The emulated arm: sim (a myCobot 280), mycobot320, so101, ar4 or grbl.
+    part
+        A built-in part: clamp, lug, ramp, knob, bush, key or key-notched.
+    seed
+        For the simulator's noise and its errors.
+    """
+    paths = [out / name for name in (*FILES.values(), REPORT)]
+    check_outputs(overwrite or (out / SIGN).exists(), *paths)
+    album, models, sections, scores, collisions = Album(), [], [], [], []
+    try:
+        for event in watched(demo(out, arm, part.lower(), seed), "Opening the simulated cell"):
+            album.add(event)
+            match event:
+                case Learned(model):
+                    models = [model]
+                case Scored(job):
+                    scores.append(event)
+                    sections += album.sections(
+                        {"locate": "Located after it was moved"}.get(job, "Tracked as it slides")
+                    )
+                    album = Album(models)
+                case Finished():
+                    collisions = event.collisions
+    finally:
+        if paths[0].exists():
+            (out / SIGN).write_text("`cell demo` replaces its files in this folder without asking.\n", encoding="utf-8")
+    facts = {score.job.title(): _in_words(score) for score in scores} | {"Collisions": ", ".join(collisions) or "none"}
+    write_report(out / REPORT, "robot-cell demo", [Section("Against the simulator's truth", facts), *sections])
+    if as_json:
+        emit({score.job: _figures(score) for score in scores} | {"collisions": collisions, "out": str(out)})
+    else:
+        stdout.print(f"{as_table(facts)}\nWrote the recordings and the model to {out}. Open {out / REPORT}.")
+    if collisions or not all(score.errors for score in scores):
+        raise CellError(f"The demo failed: the arm hit something, or the part was not found. See {out / REPORT}.")
+
+
+def _figures(score: Scored) -> dict[str, float | None]:
+    median, most, worst = np.percentile(score.errors, (50, 95, 100)).tolist() if score.errors else [None] * 3
+    counts = {"frames": score.frames, "edges" if score.job == "learn" else "found": len(score.errors)}
+    return counts | {"median_error": median, "error_95": most, "worst_error": worst}
+
+
+def _in_words(score: Scored) -> str:
+    if not score.errors:
+        return "not found"
+    median, most, worst = np.percentile(score.errors, (50, 95, 100)) * 1000
+    match score.job:
+        case "learn":
+            return (
+                f"{len(score.errors)} edge components from {score.frames} views, a median of {median:.2f} mm from the "
+                f"true surface (95% within {most:.2f} mm)"
+            )
+        case "locate":
+            return f"found after it was moved and turned; no vertex is over {worst:.2f} mm off"
+    return (
+        f"followed in {len(score.errors)} of {score.frames} frames; the farthest vertex is a median of "
+        f"{median:.2f} mm off, and at worst {worst:.2f} mm"
+    )

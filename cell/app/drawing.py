@@ -1,0 +1,115 @@
+"""Models and sightings as pictures, for reports, videos and the console. Pictures are BGR."""
+
+import math
+import zlib
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+
+from cell.app.wording import label
+from cell.core.arrays import Array, Image
+from cell.finding.probes import choose
+from cell.finding.sighting import Sighting
+from cell.geometry.frame import Frame
+from cell.geometry.lens import Lens
+from cell.geometry.pose import Pose
+from cell.mixture.model import Model
+
+Colour = tuple[int, int, int]
+
+WIDEST = 960
+PART_COLOURS = ((110, 235, 60), (255, 200, 40), (230, 110, 255), (40, 225, 255), (255, 150, 130))
+DOUBT = (30, 140, 255)
+AXES = ((70, 70, 240), (90, 210, 90), (250, 140, 60))
+PAPER, INK, FAINT, CORNER = (250, 248, 246), (110, 60, 20), (222, 210, 200), (40, 110, 235)
+SURE = 0.9
+_BITS = 4  # OpenCV draws between pixels in fixed point
+
+
+def overlay(frame: Frame, sightings: Iterable[Sighting], models: Iterable[Model], widest: int = WIDEST) -> Image:
+    """The picture with each part's edges, axes and name. A doubtful part is orange."""
+    canvas, lens = _canvas(frame, widest)
+    by_name = {model.name: model for model in models}
+    for sighting in sightings:
+        if lens and (model := by_name.get(sighting.name)):
+            place = zlib.crc32(sighting.name.encode()) + (sighting.id or 0)
+            colour = PART_COLOURS[place % len(PART_COLOURS)] if sighting.probability >= SURE else DOUBT
+            pixels = _draw_part(canvas, lens, model, sighting.camera_from_part, colour)
+            if len(pixels):
+                _write(canvas, f"{label(sighting)} {sighting.probability:.2f}", pixels.min(axis=(0, 1)), colour)
+    return canvas
+
+
+def scan_overlay(frame: Frame, model: Model, widest: int = WIDEST) -> Image:
+    """A view of a part's first scan, with what has been learned so far."""
+    canvas, lens = _canvas(frame, widest)
+    if lens and frame.base_from_camera:
+        _draw_part(canvas, lens, model, frame.base_from_camera.inverse() @ model.base_from_part, PART_COLOURS[0])
+    return canvas
+
+
+def wireframe(model: Model, azimuth: float = -0.9, elevation: float = 0.55, size: int = 480) -> Image:
+    """The model alone, seen from a direction in its own frame. Edges that would be hidden are faint."""
+    canvas = np.full((size, size, 3), PAPER, np.uint8)
+    if not model.edge_components.size:
+        return canvas
+    flat = math.cos(elevation)
+    towards = np.array([flat * math.cos(azimuth), flat * math.sin(azimuth), math.sin(elevation)])
+    camera_from_part = Pose.looking_at(model.centre + 4 * model.diameter * towards, model.centre).inverse()
+    lens = Lens(size, size, 3.7 * size, 3.7 * size, size / 2, size / 2)
+    _draw(canvas, _pixels(lens, camera_from_part, model.edges), FAINT)
+    _draw(canvas, _pixels(lens, camera_from_part, edges_in_view(model, camera_from_part)), INK, 2)
+    for corner in lens.project(camera_from_part.apply(model.corners)):
+        cv2.circle(canvas, np.rint(corner).astype(int).tolist(), 2, CORNER, -1, cv2.LINE_AA)
+    return canvas
+
+
+def edges_in_view(model: Model, camera_from_part: Pose) -> Array:
+    """(N, 2, 3) segments, in the part's frame."""
+    edges = model.edge_components
+    if not edges.size:
+        return model.edges
+    # With room for many more probes than there are components, none that shows is passed over.
+    return model.edges[choose(edges, np.ascontiguousarray(camera_from_part.matrix), 100 * edges.size)["component"]]
+
+
+def as_jpeg(image: Image, quality: int = 88) -> bytes:
+    return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
+
+
+def _canvas(frame: Frame, widest: int) -> tuple[Image, Lens | None]:
+    image, lens = frame.image, frame.lens
+    if (width := image.shape[1]) > widest:
+        size = widest, max(round(image.shape[0] * widest / width), 1)
+        image, lens = cv2.resize(image, size, interpolation=cv2.INTER_AREA), lens.resized(*size) if lens else None
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy(), lens
+
+
+def _draw_part(canvas: Image, lens: Lens, model: Model, camera_from_part: Pose, colour: Colour) -> Array:
+    pixels = _pixels(lens, camera_from_part, edges_in_view(model, camera_from_part))
+    for axis, axis_colour in zip(np.eye(3) * model.diameter / 5, AXES, strict=True):
+        _draw(canvas, _pixels(lens, camera_from_part, np.array([[np.zeros(3), axis]])), axis_colour)
+    _draw(canvas, pixels, colour, 2)
+    return pixels
+
+
+def _pixels(lens: Lens, camera_from_part: Pose, segments: Array) -> Array:
+    """Of the segments in or near the picture. Far outside it, distortion can fold a point back in."""
+    points = camera_from_part.apply(segments)
+    pixels, size = lens.project(points), np.array([lens.width, lens.height])
+    ahead = np.hypot(points[..., 0], points[..., 1]) < points[..., 2] * math.hypot(*size) / lens.focal
+    return pixels[((ahead | lens.fisheye) & (np.abs(pixels - size / 2) < size).all(axis=2)).all(axis=1)]
+
+
+def _draw(canvas: Image, segments: Array, colour: Colour, thickness: int = 1) -> None:
+    lines = list(np.rint(segments * (1 << _BITS)).astype(np.int32))
+    cv2.polylines(canvas, lines, False, colour, thickness, cv2.LINE_AA, _BITS)
+
+
+def _write(canvas: Image, text: str, above: Sequence[float], colour: Colour) -> None:
+    (width, height), depth = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)
+    x = int(max(min(above[0], canvas.shape[1] - width - 4), 4))
+    y = int(np.clip(above[1] - 10, height + 4, canvas.shape[0] - depth))
+    cv2.rectangle(canvas, (x - 4, y - height - 4), (x + width + 4, y + depth), (25, 25, 25), -1)
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)

@@ -1,0 +1,115 @@
+"""The whole job on the simulated cell. The simulator's truth is read only to say how far off the results are."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+
+from cell.finding.sighting import Sighting
+from cell.geometry.pose import Pose
+from cell.jobs.events import Found, Learned, Turn, stopped
+from cell.jobs.find_live import locate_live, track_live
+from cell.jobs.learn_live import learn_live, turn_parts
+from cell.mixture.model import Model
+from cell.station.opening import open_cell
+from cell.station.settings import Settings
+from cell.station.simulation import Simulation
+
+FILES = {"learn": "learn.mcap", "model": "model.npz", "locate": "locate.mcap", "track": "track.mcap"}
+SHIFT, YAW = np.array([0.02, -0.025]), math.radians(70)
+SLIDE, SPIN, TRACK_SECONDS = (-0.012, 0.022), math.radians(30), 2.0
+
+
+@dataclass(frozen=True)
+class Scored:
+    """The end of one of the three jobs. An error is the farthest that a vertex lies from its true place."""
+
+    job: str
+    frames: int
+    errors: list[float]
+    """For each frame in which the part was found; for `learn`, each edge's distance from the true surface."""
+
+
+@dataclass(frozen=True)
+class Finished:
+    collisions: list[str]
+
+
+def demo(
+    folder: Path, arm: str = "sim", part: str = "clamp", seed: int = 0, stop: Event | None = None
+) -> Iterator[object]:
+    """The events of learn, locate and track, each followed by a `Scored`, then `Finished`. It writes `FILES`."""
+    paths = {key: folder / name for key, name in FILES.items()}
+    with open_cell(Settings.simulated(arm, seed=seed)) as station:
+        simulation, model = station.simulation, None
+        assert simulation
+        name = simulation.place(part)
+        scanned_at = simulation.base_from_part(name)
+        for event in learn_live(station, name, paths["learn"], overwrite=True, stop=stop):
+            if isinstance(event, Turn):
+                turn_parts(simulation, event)
+            yield event
+            if isinstance(event, Learned):
+                (model := event.model).save(paths["model"])
+                truth = Truth(simulation, model, scanned_at)
+                yield Scored("learn", event.views, truth.edge_errors())
+        if not model:
+            return
+
+        x, y = station.layout.spot[:2] + SHIFT
+        simulation.move(name, x, y, YAW)
+        job: Iterator[object] = locate_live(station, [model], paths["locate"], overwrite=True, stop=stop)
+        yield from _scored("locate", job, truth)
+        if stopped(stop):
+            return
+
+        station.look(station.planner.nearest((0, 0, 1), start=station.motion.joints()))
+        simulation.slide(name, SLIDE, SPIN)
+        job = track_live(station, [model], paths["track"], seconds=TRACK_SECONDS, stay=True, overwrite=True, stop=stop)
+        yield from _scored("track", job, truth)
+        if not stopped(stop):
+            yield Finished(simulation.collisions())
+
+
+def _scored(name: str, job: Iterator[object], truth: "Truth") -> Iterator[object]:
+    frames, errors = 0, []
+    for event in job:
+        if isinstance(event, Found) and event.final:
+            frames += 1
+            errors += [truth.error(sighting, event.frame.time) for sighting in event.sightings[:1]]
+        yield event
+    yield Scored(name, frames, errors)
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    """A model beside the simulated solid that it was learned from. They share a name."""
+
+    simulation: Simulation
+    model: Model
+    scanned_at: Pose
+    """Where the solid lay in the first scan."""
+
+    @property
+    def solid_from_part(self) -> Pose:
+        return self.scanned_at.inverse() @ self.model.base_from_part
+
+    def error(self, sighting: Sighting, time: float | None = None) -> float:
+        """The farthest that a vertex lies from its true place in the base, up to the part's symmetry."""
+        assert sighting.base_from_part
+        true = self.simulation.base_from_part(self.model.name, time) @ self.solid_from_part
+        found = self.model.symmetry.nearest(sighting.base_from_part, true.rotation)
+        vertices = self.solid_from_part.inverse().apply(self.simulation.parts()[self.model.name].vertices)
+        return float(np.linalg.norm(found.apply(vertices) - true.apply(vertices), axis=1).max())
+
+    def edge_errors(self) -> list[float]:
+        """How far each edge component lies from the solid's surface."""
+        from trimesh.triangles import closest_point  # slow to load
+
+        triangles = self.simulation.parts()[self.model.name].triangles
+        means = self.solid_from_part.apply(self.model.edge_components.means)
+        nearest = (closest_point(triangles, np.tile(mean, (len(triangles), 1))) - mean for mean in means)
+        return [float(np.linalg.norm(gaps, axis=1).min()) for gaps in nearest]

@@ -1,0 +1,208 @@
+"""Learning on a live cell: scan until views add nothing, have the part turned, and scan again."""
+
+import math
+from collections.abc import Generator, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from threading import Event
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.errors import InputError
+from cell.finding.locator import Locator
+from cell.geometry.frame import Frame
+from cell.geometry.pose import Pose
+from cell.jobs.attachments import LEARNED, attach_models, attached_models
+from cell.jobs.events import Notice, Stage, Turn, stopped
+from cell.jobs.learn import Lesson, Progress, scans_in
+from cell.jobs.lines import learned_line
+from cell.jobs.live import agree, recorded
+from cell.learning.learner import FEWEST_VIEWS, Learner
+from cell.mixture.model import Model
+from cell.mixture.symmetry import turn_about
+from cell.runs.messages import to_json
+from cell.runs.recorder import Recorder
+from cell.runs.recording import Recording
+from cell.runs.source import Job
+from cell.station.coverage import Coverage
+from cell.station.planner import View
+from cell.station.simulation import Simulation
+from cell.station.station import Station
+
+MOST_VIEWS, MOST_TURNS = 500, 3
+UNMOVED = 0.015  # of the part's diameter
+SAME_VIEW = 0.005  # metres between two cameras
+
+
+def learn_live(
+    station: Station,
+    name: str,
+    recording: Path,
+    *,
+    views: int | None = None,
+    box: ArrayLike | None = None,
+    resume: Model | None = None,
+    turns: bool = True,
+    continuing: bool = False,
+    overwrite: bool = False,
+    stop: Event | None = None,
+) -> Iterator[Progress]:
+    """The part lies in the middle of the work area. `views` is the most in one scan.
+
+    When `continuing`, `recording` is an interrupted job's. Its views are learned again, and the arm takes the rest.
+    `stop` is heeded between moves; `station.stop()` halts the arm at once.
+    """
+    station.require_calibration()
+    if views is not None and not FEWEST_VIEWS <= views <= MOST_VIEWS:
+        raise InputError(f"A scan takes {FEWEST_VIEWS} to {MOST_VIEWS} views, not {views}.")
+    if earlier := _interrupted(recording, station) if continuing else None:
+        assert earlier.job
+        box, resume = earlier.job.options.get("box"), next(iter(attached_models(earlier)), None)
+    lesson, learner = Lesson(name, resume), Learner(name, station.table_z, box)
+    plan = _plan(station, views)
+    agree(station, f"scan {name} from up to {len(plan) or views or station.planner.count} views", plan)
+    job, given = Job("learn", {"name": name, "box": learner.box}), [resume] if resume and not earlier else []
+    with recorded(station, recording, job, given, overwrite=overwrite, resume=continuing) as recorder:
+        session = _Session(station, recorder, lesson, learner, views, stop)
+        yield Stage("Scanning")
+        if earlier:
+            yield from session.catch_up(earlier)
+        yield from session.scan_all_sides(turns)
+        if stopped(stop):
+            return
+        learned = lesson.result()
+        attach_models(recorder, [learned.model], LEARNED)
+        recorder.add_result(learned_line(learned))
+    yield learned
+
+
+def turn_parts(simulation: Simulation, turn: Turn) -> None:
+    """Do on a simulated cell what the operator does on a real one."""
+    for name in simulation.parts():
+        simulation.turn(name, turn.angle)
+    turn.done.set()
+
+
+@dataclass(eq=False)
+class _Session:
+    station: Station
+    recorder: Recorder
+    lesson: Lesson
+    learner: Learner
+    most: int | None
+    stop: Event | None
+    number: int = 0
+    cameras: list[Pose] = field(default_factory=list)
+    """Of the scan under way."""
+
+    def catch_up(self, earlier: Recording) -> Iterator[Progress]:
+        """Learn from what was recorded. The last scan goes on only if the part is seen to lie where it lay."""
+        scans = scans_in(earlier)
+        for scan in scans:
+            yield from self._fold(map(earlier.__getitem__, scan), len(scan))
+            if stopped(self.stop):
+                return
+            if scan is not scans[-1]:
+                yield from self.lesson.absorb(self.learner, optional=self.number > 0)
+                self._begin(self.number + 1)
+        if not self.cameras:
+            return
+        if self._lies_as_in(earlier[scans[-1][-1]]):
+            yield Notice(f"The part has not moved, so the scan goes on after view {len(self.cameras)}.")
+        else:
+            yield Notice("The part may have moved since the interruption, so that scan starts again.")
+            self._begin(self.number)
+
+    def scan_all_sides(self, turns: bool) -> Iterator[Progress]:
+        spot, seen_from = self.station.layout.spot, []
+        while (yield from self._scan()):
+            seen_from += self.cameras
+            coverage = Coverage.of(seen_from, spot)
+            if not coverage.unseen:
+                return
+            angle = coverage.best_turn(Coverage.of(self.cameras, spot))
+            unseen = f"The sides that face {', '.join(coverage.unseen)} are still unseen."
+            turn = Turn(angle or 0.0, f"{unseen} {_request(angle or 0.0)}")
+            if turns and angle and self.number < MOST_TURNS:
+                yield turn
+            if not turn.done.is_set():
+                yield Notice(f"{unseen} To add them later, turn the part and run `cell learn --resume MODEL`.")
+                return
+            turned = turn_about(spot, np.array([0, 0, turn.angle]))
+            seen_from = [turned @ camera for camera in seen_from]
+            self._begin(self.number + 1)
+            yield Stage("Scanning")
+
+    def _scan(self) -> Generator[Progress, None, bool]:
+        """Say whether it was added to the model."""
+        if stopped(self.stop):
+            return False
+        if not self.cameras:
+            self.recorder.add_result({"scan": self.number}, self.recorder.frames)
+        station, planned = self.station, self.most or self.station.planner.count
+        if station.motion.manual:
+            yield Notice("Guide the camera around the part, and let it rest for a second at each view.")
+            frames = station.rests(max(planned - len(self.cameras), 1))
+        else:
+            left = [view for view in _plan(station, self.most) if not self._has_taken(view)]
+            frames, planned = station.visit(left, "scan"), len(self.cameras) + len(left)
+        yield from self._fold(self._while_they_help(frames), planned)
+        return not stopped(self.stop) and (yield from self.lesson.absorb(self.learner, optional=self.number > 0))
+
+    def _while_they_help(self, frames: Iterator[Frame]) -> Iterator[Frame]:
+        while self.learner.improving and (frame := next(frames, None)):
+            self.recorder.add(frame)
+            yield frame
+
+    def _fold(self, frames: Iterable[Frame], planned: int) -> Iterator[Progress]:
+        for folded in self.lesson.fold(self.learner, frames, planned, self.stop):
+            assert folded.frame.base_from_camera
+            self.cameras.append(folded.frame.base_from_camera)
+            yield folded
+
+    def _begin(self, number: int) -> None:
+        self.number, self.cameras = number, []
+        self.learner = Learner(self.lesson.name, self.learner.table_z, self.learner.box)
+
+    def _has_taken(self, view: View) -> bool:
+        eye = view.base_from_camera.translation
+        return any(math.dist(eye, camera.translation) < SAME_VIEW for camera in self.cameras)
+
+    def _lies_as_in(self, frame: Frame) -> bool:
+        """Look again from the same posture, so that the arm's error is the same."""
+        model, station = self.learner.model, self.station
+        if frame.joints is None or station.motion.manual or not model.edge_components.size:
+            return False
+        locator = Locator([model], station.table_z)
+        then, now = (locator.locate(one) for one in (frame, station.look(station.planner.view(frame.joints))))
+        if not (then and now and then[0].base_from_part and now[0].base_from_part):
+            return False
+        return bool(model.apart(now[0].base_from_part.matrix[None], then[0].base_from_part.matrix)[0] < UNMOVED)
+
+
+def _plan(station: Station, count: int | None) -> list[View]:
+    if station.motion.manual:
+        return []
+    station.motion.ensure_homed()
+    return station.planner.around(count=count, start=station.motion.joints())
+
+
+def _request(angle: float) -> str:
+    way = "anticlockwise" if angle > 0 else "clockwise"
+    return f"Turn the part where it lies by about {abs(math.degrees(angle)):.0f}°, {way} as seen from above."
+
+
+def _interrupted(path: Path, station: Station) -> Recording:
+    recording = Recording(path)
+    if not (recording.job and recording.job.name == "learn"):
+        raise InputError(f"{path} is not the recording of a live `cell learn`, so there is no scan to continue.")
+    if (
+        to_json(recording.calibration) != to_json(station.about()["calibration"])
+        or recording.table_z != station.table_z
+    ):
+        raise InputError(
+            f"The cell's calibration or table has changed since {path} was recorded, so its scan cannot go on. "
+            "Learn from it as it is, then add a new scan with --resume."
+        )
+    return recording

@@ -1,0 +1,53 @@
+"""What the jobs on a live cell share."""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from cell.jobs.attachments import attach_models
+from cell.mixture.model import Model
+from cell.runs.recorder import Recorder
+from cell.runs.source import Job
+from cell.station.motion import DryRunError
+from cell.station.planner import View
+from cell.station.settings import Settings
+from cell.station.station import Station
+
+
+def recordings_folder(settings: Settings) -> Path:
+    return settings.beside("recordings")
+
+
+def new_recording(settings: Settings, job: str) -> Path:
+    """A name that is not taken."""
+    stem = recordings_folder(settings) / time.strftime(f"{job}-%Y%m%d-%H%M%S")
+    paths = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.mcap") for number in count(1))
+    return next(path for path in paths if not path.exists())
+
+
+def agree(station: Station, purpose: str, views: Sequence[View]) -> None:
+    """Show the plan before anything moves or is written."""
+    if views:
+        station.motion.agree(purpose, [view.joints for view in views])
+    elif station.motion.dry_run:
+        raise DryRunError(f"Plan: {purpose}. The cell would not move the arm.\nThis is a dry run, so nothing was done.")
+
+
+@contextmanager
+def recorded(
+    station: Station, path: Path, job: Job, models: Sequence[Model], *, overwrite: bool = False, resume: bool = False
+) -> Iterator[Recorder]:
+    """A recorder that holds the cell's settings and the job's models, and hears the serial line."""
+    with Recorder(path, job, **station.about(), overwrite=overwrite, resume=resume) as recorder:
+
+        def hear(time: float, way: str, data: bytes) -> None:
+            recorder.add_serial(data, sent=way == "sent", time=time)
+
+        attach_models(recorder, models)
+        station.taps.append(hear)
+        try:
+            yield recorder
+        finally:
+            station.taps.remove(hear)
