@@ -1,13 +1,17 @@
 """Running a job on a live cell from the terminal."""
 
+import signal
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import TypeVar
 
 from cell.app.live import ask, operator
 from cell.app.output import stderr
-from cell.jobs.events import Turn
+from cell.core.errors import InputError
+from cell.jobs.events import Found, Turn
+from cell.jobs.learn_live import turn_parts
 from cell.jobs.live import new_recording
 from cell.station.opening import open_cell
 from cell.station.station import Station
@@ -20,20 +24,20 @@ def driving(job: str, config: Path, record: Path | None, yes: bool, dry_run: boo
     """The open cell, and where to record. However the job ends, the operator is told what was kept."""
     with open_cell(config, confirm=operator(yes), dry_run=dry_run) as station:
         path = record or new_recording(station.settings, job)
-        before, finished = _changed_at(path), False
+        before, advice = _changed_at(path), ""
         try:
             yield station, path
-            finished = True
+        except BaseException as error:
+            if job == "learn" and not isinstance(error, InputError):
+                advice = f" To go on with this scan, run `cell learn --continue {path}`."
+            raise
         finally:
             if _changed_at(path) != before:
-                go_on = f" To go on with this scan, run `cell learn --continue {path}`."
-                stderr.print(f"Recorded {path}.{go_on if job == 'learn' and not finished else ''}")
+                stderr.print(f"Recorded {path}.{advice}")
 
 
 def turning(job: Iterator[Event], station: Station) -> Iterator[Event]:
     """Put each request to turn the part to the operator. Without a terminal, the answer is no."""
-    from cell.jobs.learn_live import turn_parts
-
     for event in job:
         if isinstance(event, Turn) and station.simulation:
             stderr.print(f"{event.request} The simulator does so.")
@@ -43,10 +47,20 @@ def turning(job: Iterator[Event], station: Station) -> Iterator[Event]:
         yield event
 
 
-def until_interrupted(job: Iterator[Event]) -> Iterator[Event]:
-    """For a job that has no other end, Ctrl-C is no failure."""
-    with suppress(KeyboardInterrupt):
-        yield from job
+def until_interrupted(job: Iterator[Event], stop: threading.Event) -> Iterator[Event]:
+    """Once the arm is at rest and only watches, Ctrl-C ends the job in good order. Until then it halts the arm."""
+    usual = signal.getsignal(signal.SIGINT)
+
+    def finish(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        stop.set()
+
+    with ExitStack() as stack:
+        for event in job:
+            if isinstance(event, Found) and event.index == 0 and threading.current_thread() is threading.main_thread():
+                stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, finish))
+                stderr.print("Tracking. Ctrl-C ends it.")
+            yield event
 
 
 def _changed_at(path: Path) -> int | None:

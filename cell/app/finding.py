@@ -1,5 +1,7 @@
 """How locate and track show what they find."""
 
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -24,10 +26,14 @@ def print_found(
 
         job = (album := Album(models)).collecting(job)
     for event in job:
-        if isinstance(event, Found) and as_json:
-            emit(found_line(event, convention))
-        elif isinstance(event, Found) and event.final:
-            print("\n".join(found_text(event, convention)), flush=True)
+        try:
+            if isinstance(event, Found) and as_json:
+                emit(found_line(event, convention))
+            elif isinstance(event, Found) and event.final:
+                print("\n".join(found_text(event, convention)), flush=True)
+        except BrokenPipeError:  # the reader has had enough, as `head` does
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            break
     if report:
         album.write(report, title)
         stderr.print(f"Wrote {report}.")

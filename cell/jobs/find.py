@@ -1,7 +1,6 @@
 """Locating and tracking in a run."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from threading import Event
@@ -26,8 +25,6 @@ def load_models(paths: Sequence[Path]) -> list[Model]:
     models = [Model.load(file) for file in {file.resolve(): file for file in files}.values()]
     if not models:
         raise InputError("No model was given. Pass --model with a file that `cell learn` wrote, or a folder of them.")
-    if (name := Counter(model.name for model in models).most_common(1)[0])[1] > 1:
-        raise InputError(f"{name[1]} of the models are called {name[0]!r}. Pass one, or learn them under other names.")
     return models
 
 

@@ -16,6 +16,7 @@ from cell.jobs.events import Found, Notice, Stage, stopped
 from cell.jobs.find import each_frame, fused
 from cell.jobs.lines import found_line
 from cell.jobs.live import agree, recorded
+from cell.jobs.reading import table_of
 from cell.mixture.model import Model
 from cell.runs.source import Job
 from cell.station.capture import BadPictureError
@@ -35,6 +36,7 @@ def locate_live(
     models: Sequence[Model],
     recording: Path,
     *,
+    table_z: float | None = None,
     hover: str | None = None,
     height: float = 0.05,
     overwrite: bool = False,
@@ -46,9 +48,10 @@ def locate_live(
     above that mark.
     """
     station.require_calibration()
+    table_z = table_of(station, table_z)
     if hover is not None:
         _check_hover(station, models, hover, height)
-    locator, survey = Locator(models, station.table_z), None
+    locator, survey = Locator(models, table_z), None
     if station.motion.manual:
         agree(station, "look once from where the arm stands", [])
     else:
@@ -56,7 +59,7 @@ def locate_live(
         survey = station.planner.survey(station.motion.joints())
         then = f", then hover over {hover}" if hover else ""
         agree(station, f"look over the work area, and again from other sides if in doubt{then}", survey.views)
-    with recorded(station, recording, Job("locate", {"fuse": True}), models, overwrite=overwrite) as recorder:
+    with recorded(station, recording, Job("locate"), models, table_z=table_z, overwrite=overwrite) as recorder:
         yield Stage("Looking")
         frames: list[Frame] = []
         views, tried = list(survey.views) if survey else [], 0
@@ -90,6 +93,7 @@ def track_live(
     models: Sequence[Model],
     recording: Path,
     *,
+    table_z: float | None = None,
     seconds: float | None = None,
     stay: bool = False,
     overwrite: bool = False,
@@ -97,14 +101,15 @@ def track_live(
 ) -> Iterator[Stage | Found]:
     """Watch the work area from above, or `stay` where the arm is, for `seconds` or until stopped."""
     station.require_calibration()
+    table_z = table_of(station, table_z)
     if seconds is not None and not seconds > 0:
         raise InputError(f"Cannot track for {seconds} s. Give a time above zero.")
-    tracker, views = Tracker(models, station.table_z), []
+    tracker, views = Tracker(models, table_z), []
     if not (stay or station.motion.manual):
         station.motion.ensure_homed()
         views = [station.planner.nearest((0, 0, 1), start=station.motion.joints())]
     agree(station, "watch the work area", views)
-    with recorded(station, recording, Job("track"), models, overwrite=overwrite) as recorder:
+    with recorded(station, recording, Job("track"), models, table_z=table_z, overwrite=overwrite) as recorder:
         yield Stage("Starting to watch")
         for view in views:
             station.look(view)

@@ -18,6 +18,7 @@ from cell.jobs.events import Notice, Stage, Turn, stopped
 from cell.jobs.learn import Lesson, Progress, scans_in
 from cell.jobs.lines import learned_line
 from cell.jobs.live import agree, recorded
+from cell.jobs.reading import table_of
 from cell.learning.learner import FEWEST_VIEWS, Learner
 from cell.mixture.model import Model
 from cell.mixture.symmetry import turn_about
@@ -40,6 +41,7 @@ def learn_live(
     name: str,
     recording: Path,
     *,
+    table_z: float | None = None,
     views: int | None = None,
     box: ArrayLike | None = None,
     resume: Model | None = None,
@@ -58,12 +60,14 @@ def learn_live(
         raise InputError(f"A scan takes {FEWEST_VIEWS} to {MOST_VIEWS} views, not {views}.")
     if earlier := _interrupted(recording, station) if continuing else None:
         assert earlier.job
-        box, resume = earlier.job.options.get("box"), next(iter(attached_models(earlier)), None)
-    lesson, learner = Lesson(name, resume), Learner(name, station.table_z, box)
+        box, table_z = earlier.job.options.get("box"), earlier.table_z
+        resume = next(iter(attached_models(earlier)), None)
+    lesson, learner = Lesson(name, resume), Learner(name, table_of(station, table_z), box)
     plan = _plan(station, views)
     agree(station, f"scan {name} from up to {len(plan) or views or station.planner.count} views", plan)
     job, given = Job("learn", {"name": name, "box": learner.box}), [resume] if resume and not earlier else []
-    with recorded(station, recording, job, given, overwrite=overwrite, resume=continuing) as recorder:
+    options = {"table_z": learner.table_z, "overwrite": overwrite, "resume": continuing}
+    with recorded(station, recording, job, given, **options) as recorder:
         session = _Session(station, recorder, lesson, learner, views, stop)
         yield Stage("Scanning")
         if earlier:
@@ -174,7 +178,7 @@ class _Session:
         model, station = self.learner.model, self.station
         if frame.joints is None or station.motion.manual or not model.edge_components.size:
             return False
-        locator = Locator([model], station.table_z)
+        locator = Locator([model], self.learner.table_z)
         then, now = (locator.locate(one) for one in (frame, station.look(station.planner.view(frame.joints))))
         if not (then and now and then[0].base_from_part and now[0].base_from_part):
             return False
@@ -197,12 +201,9 @@ def _interrupted(path: Path, station: Station) -> Recording:
     recording = Recording(path)
     if not (recording.job and recording.job.name == "learn"):
         raise InputError(f"{path} is not the recording of a live `cell learn`, so there is no scan to continue.")
-    if (
-        to_json(recording.calibration) != to_json(station.about()["calibration"])
-        or recording.table_z != station.table_z
-    ):
+    if to_json(recording.calibration) != to_json(station.about()["calibration"]):
         raise InputError(
-            f"The cell's calibration or table has changed since {path} was recorded, so its scan cannot go on. "
+            f"The cell's calibration has changed since {path} was recorded, so its scan cannot go on. "
             "Learn from it as it is, then add a new scan with --resume."
         )
     return recording

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from cell.jobs.attachments import attach_models
 from cell.mixture.model import Model
@@ -37,10 +38,13 @@ def agree(station: Station, purpose: str, views: Sequence[View]) -> None:
 
 @contextmanager
 def recorded(
-    station: Station, path: Path, job: Job, models: Sequence[Model], *, overwrite: bool = False, resume: bool = False
+    station: Station, path: Path, job: Job, models: Sequence[Model] = (), **options: Any
 ) -> Iterator[Recorder]:
-    """A recorder that holds the cell's settings and the job's models, and hears the serial line."""
-    with Recorder(path, job, **station.about(), overwrite=overwrite, resume=resume) as recorder:
+    """A recorder that holds the cell's settings and the job's models, and hears the serial line.
+
+    The `options` are the recorder's.
+    """
+    with Recorder(path, job, **station.about() | options) as recorder:
 
         def hear(time: float, way: str, data: bytes) -> None:
             recorder.add_serial(data, sent=way == "sent", time=time)

@@ -1,16 +1,18 @@
-"""What the jobs that read a run share."""
+"""What the jobs share, whether their frames come from a run or from a cell."""
 
-import math
 import time
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from cell.core.errors import InputError
 from cell.geometry.frame import Frame
 from cell.jobs.events import Notice
 from cell.runs.source import Run
+
+if TYPE_CHECKING:
+    from cell.station.station import Station
 
 LARGE_PICTURE = 1_000_000  # bytes; a smaller one decodes too quickly for a thread to pay
 
@@ -28,11 +30,9 @@ class Stopwatch:
             self.seconds += time.perf_counter() - start
 
 
-def table_of(run: Run, table_z: float | None) -> float | None:
-    """The height that was given, or else the run's own."""
-    if table_z is not None and not math.isfinite(table_z):
-        raise InputError(f"The table's height must be a number of metres, not {table_z}.")
-    return run.table_z if table_z is None else table_z
+def table_of(source: "Run | Station", table_z: float | None) -> float | None:
+    """The height that was given, or else the run's or the cell's own."""
+    return source.table_z if table_z is None else table_z
 
 
 def remarks_on(run: Run) -> Iterator[Notice]:

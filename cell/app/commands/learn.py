@@ -72,36 +72,39 @@ def command(
     check_outputs(overwrite, out, report, record)
     if any(out.resolve() == source.resolve() for source in (*runs, mesh, continue_, camera, calibration) if source):
         raise InputError(f"Writing the model to {out} would destroy what it is learned from. Choose another --out.")
+    if bool(mesh) != bool(units) or (mesh and runs):
+        raise InputError("--mesh and --units (such as mm) go together, and take no run: a mesh file states no unit.")
     if runs or mesh:
         refuse_options("unless the arm scans", views=views, record=record, continue_=continue_, dry_run=dry_run)
     if not runs:
-        refuse_options("without a run", table_z=table_z, camera=camera, calibration=calibration)
+        refuse_options("without a run", camera=camera, calibration=calibration)
+    if mesh or continue_:
+        refuse_options("to a mesh" if mesh else "to a scan that goes on", resume=resume, box=box, record=record)
 
     job: Iterator[Progress]
     with ExitStack() as stack:
-        if mesh:
-            refuse_options("to a mesh", resume=resume, box=box)
-            if runs or not units:
-                raise InputError("--mesh takes no run, and needs --units, such as mm: mesh files do not state them.")
+        if mesh and units:
             job = watched(learn_mesh(mesh, units, name), "Reading the mesh")
         elif runs:
-            refuse_options("without --mesh", units=units)
             opened = [open_run(run, camera=camera, calibration=calibration) for run in runs]
             job = watched(learn_runs(opened, name, table_z=table_z, box=box, resume=earlier), "Learning")
         else:
             from cell.app.driving import driving, turning  # the station is slow to load
             from cell.jobs.learn_live import learn_live
 
-            refuse_options("without --mesh", units=units)
-            if continue_:
-                refuse_options(
-                    "with --continue, which goes on as the scan began", record=record, resume=resume, box=box
-                )
             station, path = stack.enter_context(driving("learn", config, continue_ or record, yes, dry_run))
             scan = learn_live(
-                station, name, path, views=views, box=box, resume=earlier, turns=turn, continuing=bool(continue_),
+                station,
+                name,
+                path,
+                table_z=table_z,
+                views=views,
+                box=box,
+                resume=earlier,
+                turns=turn,
+                continuing=bool(continue_),
                 overwrite=overwrite,
-            )  # fmt: skip
+            )
             job = turning(watched(scan, None), station)
         if report:
             from cell.app.reports import Album

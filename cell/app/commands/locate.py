@@ -67,7 +67,9 @@ def command(
     from cell.app.driving import driving  # the station is slow to load
     from cell.jobs.find_live import locate_live
 
-    refuse_options("without a run", table_z=table_z, camera=camera, calibration=calibration, distances=distances)
+    refuse_options("without a run", camera=camera, calibration=calibration, distances=distances)
     with driving("locate", config, record, yes, dry_run) as (station, path):
-        live = locate_live(station, models, path, hover=hover, height=hover_mm / 1000, overwrite=overwrite)
+        live = locate_live(
+            station, models, path, table_z=table_z, hover=hover, height=hover_mm / 1000, overwrite=overwrite
+        )
         print_found(watched(live, None), models, convention, as_json, report, "Locating on the cell")

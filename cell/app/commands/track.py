@@ -1,6 +1,7 @@
 """`cell track`."""
 
 from pathlib import Path
+from threading import Event
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -57,7 +58,12 @@ def command(
     from cell.app.driving import driving, until_interrupted  # the station is slow to load
     from cell.jobs.find_live import track_live
 
-    refuse_options("without a run", table_z=table_z, camera=camera, calibration=calibration)
+    refuse_options("without a run", camera=camera, calibration=calibration)
     with driving("track", config, record, yes, dry_run) as (station, path):
-        live = track_live(station, models, path, seconds=seconds, stay=stay, overwrite=overwrite)
-        print_found(until_interrupted(watched(live, None)), models, convention, as_json, report, "Tracking on the cell")
+        stop = Event()
+        live = track_live(
+            station, models, path, table_z=table_z, seconds=seconds, stay=stay, overwrite=overwrite, stop=stop
+        )
+        print_found(
+            until_interrupted(watched(live, None), stop), models, convention, as_json, report, "Tracking on the cell"
+        )
