@@ -1,0 +1,178 @@
+"""What the page is to show. Threads replace whole values here, and requests read them."""
+
+import itertools
+import logging
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import cv2
+import numpy as np
+from numba.core.event import Listener
+
+from cell.app.console import views
+from cell.app.drawing import PART_COLOURS, as_jpeg, overlay, scan_overlay
+from cell.core.arrays import Array, Image
+from cell.finding.sighting import Sighting
+from cell.geometry.frame import Frame
+from cell.geometry.pose import Pose
+from cell.jobs import calibrate
+from cell.jobs.events import Folded, Found, Learned, Notice, Stage, Turn
+from cell.mixture.model import Model
+from cell.station.arm import Reading
+from cell.station.coverage import directions_of
+from cell.station.station import Station
+
+LINGER = 0.7
+"""Seconds for which a job's picture stays before the plain live one returns."""
+JOURNAL_LINES = 40
+_numbers = itertools.count(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Picture:
+    number: int
+    jpeg: Callable[[], bytes]
+    """Drawn only when a page asks, so that no job waits for it."""
+    caption: str
+
+
+class Display(logging.Handler, Listener):
+    """It also hears the cell's warnings, and the compiler."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.stage, self.compiling = "", 0
+        self.progress: float | None = None
+        self.problem: dict[str, Any] | None = None
+        self.blind: str | None = None
+        """Why there is no live picture."""
+        self.journal: tuple[dict[str, str], ...] = ()
+        self.picture: Picture | None = None
+        self.reading: Reading | None = None
+        self.scene: tuple[int, dict[str, Any] | None] = 0, None
+        self.found: tuple[Sequence[Sighting], str] = (), ""
+        self.models: Sequence[Model] = ()
+        """Those of the job that found them."""
+        self._busy_until = self._streaming_until = -math.inf
+        self._latest: Frame | None = None
+        self._scan: _Scan | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.note(record.getMessage())
+
+    def on_start(self, _: object) -> None:
+        self.compiling += 1
+
+    def on_end(self, _: object) -> None:
+        self.compiling -= 1
+
+    def note(self, text: str) -> None:
+        self.journal = ({"time": time.strftime("%H:%M:%S"), "text": text}, *self.journal[: JOURNAL_LINES - 1])
+
+    def fail(self, message: str) -> None:
+        self.problem = {"id": next(_numbers), "text": message}
+        self.note(message)
+
+    def show_scene(self, scene: dict[str, Any] | None) -> None:
+        self.scene = next(_numbers), scene
+
+    def clear(self, models: Sequence[Model] = ()) -> None:
+        """Before a job, or when earlier sightings no longer hold."""
+        self.found, self.models, self._scan = ((), ""), models, None
+
+    def glance(self, station: Station, *, idle: bool) -> None:
+        """Show what the camera sees, unless a job is taking pictures: it must lose none."""
+        latest, now = station.capture.latest, time.monotonic()
+        is_new, self._latest = latest is not self._latest, latest
+        if latest and is_new and not idle:
+            self._streaming_until = now + LINGER
+            if now > self._busy_until:
+                self._show(lambda: overlay(latest, (), ()))
+        if now < max(self._busy_until, self._streaming_until):
+            return
+        frame, models, sightings = Frame(station.capture.camera.newest().image), self.models, []
+        if idle and self.reading and station.calibration:
+            frame = station.calibration.apply(
+                replace(frame, base_from_flange=station.layout.chain.forward(self.reading.joints))
+            )
+            assert frame.base_from_camera
+            sightings = [
+                replace(one, camera_from_part=frame.base_from_camera.inverse() @ one.base_from_part)
+                for one in self.found[0]
+                if one.base_from_part
+            ]
+        if time.monotonic() >= self._busy_until:
+            self._show(lambda: overlay(frame, sightings, models), "Outlined where last found" if sightings else "")
+
+    def follow(self, event: object, spot: Array | None) -> None:
+        """`spot` is what the cameras of a scan look at, where that is known."""
+        match event:
+            case Stage(activity) | calibrate.Stage(activity):
+                self.stage, self.progress = activity, None
+            case Notice(text):
+                self.note(text)
+            case calibrate.Viewed(frame, corners, number, planned):
+                self._linger(lambda: _with_corners(frame, corners), "No board seen" if corners is None else "")
+                if number:
+                    self.stage, self.progress = f"View {number} of {planned}", number / planned
+            case Folded(frame, learner, planned):
+                model, planned = learner.model, max(planned, learner.views)
+                self._scan = scan = self._scan or _Scan()
+                scan.add(frame, learner.views, model.base_from_part.apply(model.centre) if spot is None else spot)
+                self.show_scene(views.scene(model, scan.towards, growing=True))
+                self._linger(lambda: scan_overlay(frame, model), f"{len(model.edges)} edges so far")
+                self.stage, self.progress = f"View {learner.views} of {planned}", learner.views / planned
+            case Turn(angle) if self._scan and event.done.is_set():
+                self._scan.turn(angle)
+            case Learned(model):
+                known = self._scan and not event.resumed and len(self._scan.towards) == event.views
+                self.show_scene(views.scene(model, self._scan.as_first() if self._scan and known else None))
+            case Found(index, frame, sightings):
+                models = self.models
+                how = f"from {event.views} view(s)" if event.views else f"frame {index + 1}"
+                self.found = sightings, how if event.final else f"{how}, still looking"
+                self.stage = self.stage if event.views else f"{len(sightings)} part(s) in view"
+                self._linger(lambda: overlay(frame, sightings, models), f"{event.seconds * 1000:.0f} ms")
+
+    def _linger(self, draw: Callable[[], Image], caption: str) -> None:
+        self._busy_until = time.monotonic() + LINGER
+        self._show(draw, caption)
+
+    def _show(self, draw: Callable[[], Image], caption: str = "") -> None:
+        self.picture = Picture(next(_numbers), cache(lambda: as_jpeg(draw())), caption)
+
+
+class _Scan:
+    """The directions from which a part has been seen, in the axes of the part as it lies now."""
+
+    def __init__(self) -> None:
+        self._earlier, self._now, self._turned = np.empty((0, 3)), np.empty((0, 3)), 0.0
+        self._cameras = list[Pose]()
+
+    @property
+    def towards(self) -> Array:
+        return np.vstack([self._earlier, self._now])
+
+    def add(self, frame: Frame, number: int, spot: Array) -> None:
+        assert frame.base_from_camera
+        self._cameras = [*self._cameras, frame.base_from_camera][-number:]
+        self._now = directions_of(self._cameras, spot)
+
+    def turn(self, angle: float) -> None:
+        self._earlier, self._now = Pose.from_rotvec((0, 0, angle)).apply(self.towards), np.empty((0, 3))
+        self._turned += angle
+
+    def as_first(self) -> Array:
+        return Pose.from_rotvec((0, 0, -self._turned)).apply(self.towards)
+
+
+def _with_corners(frame: Frame, corners: Array | None) -> Image:
+    canvas = overlay(frame, (), ())
+    for corner in () if corners is None else corners[np.isfinite(corners).all(axis=1)]:
+        centre = np.rint(corner * canvas.shape[1] / frame.image.shape[1]).astype(int).tolist()
+        cv2.circle(canvas, centre, 5, PART_COLOURS[0], 2, cv2.LINE_AA)
+    return canvas

@@ -1,0 +1,259 @@
+// The page: it shows the state that the cell reports, and sends the operator's requests.
+
+import { $, Refusal, all, get, getFile, make, onChange, pause, post, write } from "./link.js";
+import { drawThumbnail } from "./model.js";
+import { showArm, showCaption, showPicture, showScene, showSightings } from "./panels.js";
+import { closeRecording, openRecording, playback, showFrame } from "./playback.js";
+
+const OFFLINE = "The console does not answer, so Stop cannot work from here. If the arm moves, use its own switch. " +
+  "Then start `cell console` again, and open its new link.";
+const COMMANDS = { park: ["Park", () => task("park")], release: ["Release torque", () => task("release")], calibrate: ["Go to Calibrate", () => showTab("calibrate")] };
+
+let state, parts = [], chosen = null, formats = {};
+const form = name => document.querySelector(`[data-panel=${name}]`).elements;
+
+// Stop comes first, and depends on nothing else. It acts on the press, not on the release.
+const stop = () => post("stop");
+$("stop").onpointerdown = stop;
+$("stop").onclick = event => event.detail || stop();
+addEventListener("keydown", event => event.key === "Escape" && stop());
+addEventListener("pagehide", () => post("leave"));
+addEventListener("unhandledrejection", ({ reason }) => showProblem(reason instanceof Refusal ? reason.message : OFFLINE));
+
+/** A message gives its cause, then the next step. Where that is a command, a button stands in for it. */
+function showProblem(text) {
+  $("problem").hidden = !text;
+  if (!text) return;
+  const [, cause, remedy] = text.match(/^(.*?\.(?=\s)|.*)(.*)$/s);
+  const coded = words => words.split("`").map((piece, i) => (i % 2 ? make("code", {}, piece) : piece));
+  $("cause").replaceChildren(...coded(cause));
+  $("remedy").replaceChildren(...coded(remedy));
+  const [label, onclick] = COMMANDS[text.match(/`cell (park|release|calibrate)/)?.[1]] ?? [];
+  Object.assign($("mend"), { hidden: !label, textContent: label, onclick });
+}
+
+function task(name, fields) {
+  showProblem(null);
+  closeRecording();
+  return post(`tasks/${name}`, fields);
+}
+
+const jog = (kind, axis, sign) => task("jog", { kind, axis, amount: sign * $("step").value });
+
+function showTab(name) {
+  for (const tab of all("[data-tab]")) tab.ariaSelected = tab.dataset.tab === name;
+  for (const panel of all("[data-panel]")) panel.hidden = panel.dataset.panel !== name;
+}
+
+function showShelf(name) {
+  for (const tab of all("[data-shelf]")) {
+    tab.ariaSelected = tab.dataset.shelf === name;
+    $(tab.dataset.shelf).hidden = tab.dataset.shelf !== name;
+  }
+  if (name === "recordings") listRecordings();
+}
+
+function entry(title, about, onclick, ...before) {
+  const button = make("button", { className: "entry", onclick }, ...before, make("span", {}, make("b", {}, title), make("small", {}, about)));
+  button.dataset.name = title;
+  return button;
+}
+
+const nothing = text => make("li", { className: "empty" }, text);
+
+async function listRecordings() {
+  const items = (await get("recordings")).map(({ name, about }) => make("li", {}, entry(name, about, () => openRecording(name))));
+  $("recordings").replaceChildren(...(items.length ? items : [nothing("Each job leaves its recording here.")]));
+}
+
+async function listParts() {
+  const library = await get("parts"), known = parts.map(part => part.name), isFirst = !$("parts").children.length;
+  parts = library.parts;
+  const names = parts.map(part => part.name);
+  chosen = names.find(name => !known.includes(name)) ?? (names.includes(chosen) ? chosen : names[0] ?? null);
+  const items = parts.map(({ name, size, marks, edges }) => {
+    const thumbnail = make("canvas"), remove = { className: "quiet", ariaLabel: `Remove ${name}`, title: "Remove" };
+    drawThumbnail(thumbnail, edges);
+    const choose = () => task("show", { part: (chosen = name) });
+    return make("li", {}, entry(name, [size, ...marks].join(" · "), choose, thumbnail),
+      make("button", { ...remove, onclick: () => task("remove", { part: name }) }, "×"));
+  });
+  const faults = library.faults.map(text => make("li", { className: "fault" }, text));
+  $("parts").replaceChildren(...(items.length ? items : [nothing("No parts yet. Learn one in step 2.")]), ...faults);
+  fillMarks([...new Set(parts.flatMap(part => part.marks))]);
+  if (isFirst && chosen && !state.scene) await post("tasks/show", { part: chosen });
+}
+
+const fill = id => onChange(names => $(id).replaceChildren(...names.map(name => new Option(name, name))));
+const fillMarks = fill("marks"), fillShapes = fill("shapes");
+const refreshParts = onChange(listParts), refreshRecordings = onChange(() => $("recordings").hidden || listRecordings());
+const refreshProblem = onChange(problem => showProblem(problem?.text));
+const refreshScene = onChange(async () => {
+  if (playback.name) return;
+  showScene(await get("scene"));
+});
+
+const showQuestion = onChange(question => {
+  $("question").close();
+  if (!question) return;
+  for (const [id, agreed] of [["yes", true], ["no", false]]) {
+    Object.assign($(id), { textContent: question[id], onclick: () => post("answer", { question: question.id, agreed }) });
+  }
+  write("question-title", question.title);
+  write("question-text", question.text);
+  $("question").show();
+});
+
+const showJournal = onChange(lines => $("journal").replaceChildren(
+  ...lines.map(({ time, text }) => make("li", {}, make("time", {}, time), text))));
+
+const showCell = onChange(cell => {
+  const simulation = cell?.simulation, facts = Object.entries(cell?.calibration ?? {});
+  Object.assign($("cell-chip"), { hidden: !cell, textContent: `${cell?.arm} · ${simulation ? "simulated" : "real arm"}` });
+  Object.assign($("calibration-chip"), {
+    hidden: !cell, textContent: facts.length ? "Calibrated" : "Not calibrated", className: `chip ${facts.length ? "good" : "warn"}`,
+  });
+  $("calibration-facts").replaceChildren(...facts.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]));
+  $("simulator").hidden = !simulation;
+  if (!simulation) return;
+  fillShapes(simulation.shapes);
+  write("on-table", simulation.parts.join(", "));
+});
+
+function showActivity({ job, stopped, question, compiling, cell, arm }) {
+  document.body.className = [job && "busy", stopped && "stopped", playback.name && "playback"].filter(Boolean).join(" ");
+  write("doing", stopped ? "Stopped" : job?.title ?? (cell ? "Ready" : "Not connected"));
+  write("stage", stopped ? "Nothing moves until you resume" : question ? "Waiting for you" :
+    compiling ? "Compiling for this processor, once" : job?.stage ?? "");
+  Object.assign($("progress"), { hidden: stopped || !job?.progress, value: job?.progress ?? 0 });
+  Object.assign($("resume"), { hidden: !stopped, disabled: Boolean(job) });
+  $("finish").hidden = stopped || !["Tracking", "Replaying"].includes(job?.title);
+  write("arm-state", !cell ? "not connected" : !arm ? "not homed: press Park" : cell.manual ? "moved by hand" : arm.moving ? "moving" : "still");
+}
+
+function enableControls({ job, stopped, cell }) {
+  const idle = !job, ready = idle && cell && !stopped, calibrated = ready && cell.calibration, marked = $("marks").length > 0;
+  const met = {
+    idle, cell: idle && cell, ready, drive: ready && !cell.manual, calibration: calibrated,
+    model: idle && chosen, part: calibrated && chosen, mark: calibrated && marked, table: idle || job.title === "Tracking",
+  };
+  for (const control of all("[data-needs]")) control.disabled = !met[control.dataset.needs];
+  const done = { calibrate: cell?.calibration, learn: chosen, mark: marked };
+  for (const tab of all("[data-tab]")) tab.classList.toggle("done", Boolean(done[tab.dataset.tab]));
+  if (!document.querySelector("[data-tab][aria-selected=true]") && idle) showTab(!done.calibrate ? "calibrate" : chosen ? "find" : "learn");
+  for (const name of all(".chosen")) if (name.textContent !== (chosen ?? "a part")) name.textContent = chosen ?? "a part";
+  $("rescan").hidden = !chosen;
+  for (const item of all(".entry")) item.ariaCurrent = item.dataset.name === (item.closest("#parts") ? chosen : playback.name);
+}
+
+function showViewer({ cell, job, blind, found }) {
+  const replaying = job?.title === "Replaying";
+  $("timeline").hidden = !playback.name;
+  $("no-picture").hidden = Boolean(playback.name || replaying || (cell && !blind));
+  write("why-blind", blind ?? (job ? "Connecting to the cell…" : "The cell is not connected. You can still open its recordings."));
+  write("source", playback.name ?? (replaying ? "Replay" : "Live"));
+  if (!playback.name) showSightings(found.rows, found.how, found.how ? "No known part is in sight." : "Locate or track, and poses show here.");
+}
+
+/** Each answer sets off the next request, with no timer that a hidden tab would slow. The cell takes silence for a page gone. */
+async function followState() {
+  for (;;) {
+    try {
+      state = await get(`state?format=${$("pose-format").value}`, { signal: AbortSignal.timeout(5000) });
+    } catch (error) {
+      document.body.className = "offline";
+      write("doing", "No connection");
+      write("stage", "");
+      refreshProblem({ text: error instanceof Refusal ? error.message : OFFLINE });
+      await pause(500);
+      continue;
+    }
+    const listing = refreshParts(state.library);
+    showActivity(state);
+    showCell(state.cell);
+    showArm(state.arm, jog);
+    showViewer(state);
+    showQuestion(state.question);
+    showJournal(state.journal);
+    refreshProblem(state.problem);
+    refreshScene(state.scene, playback.name);
+    refreshRecordings(state.job?.title);
+    if (!listing && $("parts").children.length) enableControls(state);
+    if (document.hidden && !state.job) await pause(1000);
+  }
+}
+
+async function followPicture() {
+  for (let shown; ; await pause(20)) {
+    const picture = state?.picture;
+    if (playback.name) shown = null;
+    if (!picture || picture.number === shown || playback.name || document.hidden) continue;
+    shown = picture.number;
+    const file = await getFile("picture").catch(() => null); // the state's loop reports what is wrong
+    if (!file || playback.name) continue;
+    await showPicture(file);
+    showCaption(picture.caption);
+  }
+}
+
+function showPoseHeading() {
+  const name = $("pose-format").value;
+  write("pose-heading", `Pose in the base${name && `: ${formats[name].join(" ")}`}`);
+}
+
+const submits = {
+  calibrate: ({ board, thickness_mm, views }) =>
+    task("calibrate", { board: board.value, thickness_mm: thickness_mm.valueAsNumber, views: views.valueAsNumber }),
+  learn: ({ name, turns }) => task("learn", { name: name.value, turns: turns.checked }),
+  mark: ({ name, pose, pose_format }) => task("mark", {
+    part: chosen, name: name.value, pose: pose.closest("details").open ? pose.value : "", pose_format: pose_format.value,
+  }),
+  find: () => task("locate"),
+};
+for (const panel of all("[data-panel]")) {
+  panel.onsubmit = event => {
+    event.preventDefault();
+    submits[panel.dataset.panel](panel.elements);
+  };
+}
+const clicks = {
+  resume: () => post("resume"),
+  finish: () => post("finish"),
+  dismiss: () => showProblem(null),
+  connect: () => task("connect"),
+  park: () => task("park"),
+  release: () => task("release"),
+  rescan: () => task("learn", { name: chosen, add: true, turns: form("learn").turns.checked }),
+  track: () => task("track", { stay: form("find").stay.checked }),
+  hover: () => task("locate", { hover: $("marks").value, height_mm: form("find").height_mm.valueAsNumber }),
+  replay: () => task("replay", { recording: playback.name }),
+  "go-live": closeRecording,
+  "print-board": async () => {
+    const file = await getFile(`board?board=${encodeURIComponent(form("calibrate").board.value)}`);
+    make("a", { href: URL.createObjectURL(file), download: "board.pdf" }).click();
+  },
+};
+for (const [id, act] of Object.entries(clicks)) {
+  $(id).onclick = event => {
+    event.preventDefault();
+    act();
+  };
+}
+for (const tab of all("[data-tab]")) tab.onclick = () => showTab(tab.dataset.tab);
+for (const tab of all("[data-shelf]")) tab.onclick = () => showShelf(tab.dataset.shelf);
+for (const button of all("[data-table]")) {
+  button.onclick = () => task("table", { action: button.dataset.table, shape: $("shapes").value, board: form("calibrate").board.value });
+}
+$("pose-format").onchange = () => {
+  showPoseHeading();
+  showFrame();
+};
+
+showTab(null);
+showScene(null);
+followState();
+followPicture();
+formats = await get("formats");
+$("pose-format").add(new Option("mm and degrees", ""));
+for (const select of all(".formats")) for (const name in formats) select.add(new Option(name, name));
+showPoseHeading();

@@ -1,0 +1,68 @@
+// The picture, the model, the sightings and the arm: what both the live cell and a recording fill.
+
+import { $, make, onChange, write } from "./link.js";
+import { ModelView } from "./model.js";
+
+const modelView = new ModelView($("model"));
+
+export async function showPicture(file) {
+  const bitmap = await createImageBitmap(file);
+  Object.assign($("picture"), { width: bitmap.width, height: bitmap.height }).getContext("2d").drawImage(bitmap, 0, 0);
+  bitmap.close();
+}
+
+export function showCaption(text) {
+  write("caption", text);
+  $("caption").hidden = !text;
+}
+
+export function showScene(scene) {
+  modelView.show(scene);
+  $("no-model").hidden = Boolean(scene);
+  $("legend").hidden = !scene;
+  write("model-name", [scene?.name, scene?.size].filter(Boolean).join(" · "));
+  if (!scene) return;
+  const unseen = scene.sides.filter(side => !side.seen).length;
+  write("views-taken", scene.counted ? `${scene.views.length} views taken` : "Seen from here");
+  write("unseen", unseen ? `${unseen} of ${scene.sides.length} sides unseen` : "No side unseen");
+}
+
+export const showSightings = onChange((rows, how, otherwise) => {
+  write("found-how", how);
+  write("no-sightings", otherwise);
+  $("no-sightings").hidden = rows.length > 0;
+  $("sightings").replaceChildren(...rows.map(({ kind, name, certainty = "", pose = "", within }) => {
+    const copy = make("button", { onclick: () => navigator.clipboard.writeText(pose) }, "Copy");
+    const cells = [name, certainty, pose, within ? `± ${within}` : "", pose ? copy : ""];
+    return make("tr", { className: kind }, ...cells.map(cell => make("td", {}, cell)));
+  }));
+});
+
+const buildAxes = onChange((names, jog) => {
+  const axis = (kind, index, name) => {
+    const button = (sign, face, word) => {
+      const element = make("button", { ariaLabel: `${name} ${word}`, disabled: true, onclick: () => jog(kind, index, sign) }, face);
+      element.dataset.needs = "drive";
+      return element;
+    };
+    const travel = kind === "joint" ? make("div", { className: "travel" }) : "";
+    return make("div", { className: "axis" }, button(-1, "−", "minus"), make("div", {}, name, make("output")), travel, button(1, "+", "plus"));
+  };
+  $("joints").replaceChildren(make("h3", {}, "Joints"), ...names.map((name, i) => axis("joint", i, name)));
+  $("flange").replaceChildren(
+    make("h3", {}, "Flange, in the base"),
+    ...[..."XYZ"].map((name, i) => axis("shift", i, name)),
+    ...[..."XYZ"].map((name, i) => axis("turn", i, `Turn about ${name}`)),
+  );
+});
+
+export function showArm(arm, jog) {
+  $("axes").hidden = !arm;
+  if (!arm) return;
+  buildAxes(arm.joints.map(joint => joint.name), jog);
+  $("joints").querySelectorAll(".axis").forEach((row, i) => {
+    row.querySelector("output").value = arm.joints[i].value;
+    row.style.setProperty("--share", arm.joints[i].share);
+  });
+  $("flange").querySelectorAll("output").forEach((output, i) => (output.value = arm.flange[i] ?? ""));
+}
