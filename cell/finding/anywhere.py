@@ -24,6 +24,7 @@ ROLLS, HEADINGS, FEATURES = 24, 12, 48
 SIZES_AN_OCTAVE = 4
 SMALLEST_CELL = 2.5  # pixels; a part smaller than that allows has no shape to speak of
 _MARGIN = CELLS // 2 + 2
+_CHANCE = 9  # the response of a place that tells nothing
 _RUN = 512  # places summed at a time, which stay in the nearest cache
 
 
@@ -33,9 +34,14 @@ class Templates:
     """(T, 3, 3) camera_from_part, for a part on the optical axis."""
     features: Array
     """(T, FEATURES, 3) heading, row and column."""
+    worth: Array
+    """(T,) at most 1: less for a view that is only a few parallel lines, which much would match by chance."""
     centre: Array
     cell: float
     """Metres."""
+
+    def some(self, share: slice) -> "Templates":
+        return Templates(self.rotations[share].copy(), self.features[share].copy(), self.worth[share].copy(), self.centre, self.cell)
 
 
 def templates_of(model: Model) -> Templates:
@@ -58,7 +64,11 @@ def templates_of(model: Model) -> Templates:
         features.append(np.dstack([np.round(np.arctan2(y, x) / math.pi * HEADINGS) % HEADINGS, places[:, 1], places[:, 0]]))
         rotations.append(rolls @ pose.rotation)
     shaped = np.reshape(features, (-1, FEATURES, 3)).astype(np.int32)
-    return Templates(np.reshape(rotations, (-1, 3, 3)), shaped, model.centre, cell)
+    crossing = 1 - np.abs(np.exp(2j * np.pi * shaped[..., 0] / HEADINGS).mean(axis=1))
+    distinct = (np.diff(np.sort(shaped // (2, 2, 2) @ (10_000, 100, 1), axis=1), axis=1) > 0).mean(axis=1)
+    boxy = np.abs(np.exp(4j * np.pi * shaped[..., 0] / HEADINGS).mean(axis=1))
+    worth = (distinct * (0.4 + 0.6 * crossing) * (1 - 0.3 * boxy)) ** 0.33
+    return Templates(np.reshape(rotations, (-1, 3, 3)), shaped, worth, model.centre, cell)
 
 
 class DirectionMaps:
@@ -84,7 +94,7 @@ class DirectionMaps:
             _splat(density, self._edgelets, corner, cell, cell * self._focal)
             shown = np.minimum(cv2.GaussianBlur(density.reshape(-1, columns), (3, 3), 0.7) * 3.2, 1)
             # Less what a feature would get by chance around here, so that texture attracts nothing.
-            response = cv2.addWeighted(shown, 22, cv2.blur(shown, (7, 7)), -17, 9, dtype=cv2.CV_8U)
+            response = cv2.addWeighted(shown, 22, cv2.blur(shown, (7, 7)), -17, _CHANCE, dtype=cv2.CV_8U)
             self._maps[size] = response.reshape(density.shape), corner
         return self._maps[size]
 
@@ -95,7 +105,7 @@ def propose_anywhere(templates: Templates, maps: DirectionMaps, sizes: list[int]
     for size in reversed(sizes):
         response, corner = maps.at(size)
         cell = 2 ** (size / SIZES_AN_OCTAVE)
-        hits = _slide(response, templates.features, least, pool)
+        hits = _slide(response, templates.features, templates.worth, least, pool)
         places = corner + cell * np.column_stack(np.divmod(hits[:, 2], response.shape[2])[::-1])
         found = np.vstack([found, np.column_stack([hits[:, :2], places, np.full(len(hits), templates.cell / cell)])])
         found = found[np.argsort(-found[:, 0], kind="stable")[:pool]]
@@ -154,7 +164,7 @@ def _splat(density: Array, edgelets: Array, corner: Array, cell: float, cell_pix
 
 
 @kernel
-def _slide(response: Array, features: Array, least: int, count: int) -> Array:
+def _slide(response: Array, features: Array, worth: Array, least: int, count: int) -> Array:
     """Rows of score, template and place, among which are the `count` best that score over `least`."""
     _, rows, columns = response.shape
     flat, first, last = response.reshape(-1), _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
@@ -166,13 +176,14 @@ def _slide(response: Array, features: Array, least: int, count: int) -> Array:
     for start in range(first, last, _RUN):
         length = min(_RUN, last - start)
         for template in range(len(features)):
-            score = _sum_run(sums, length, flat, start, offsets[template])
+            best = _sum_run(sums, length, flat, start, offsets[template])
+            score = int((best - _CHANCE * FEATURES) * worth[template])
             if score <= least:
                 continue
             if found == len(hits):
                 found = _drop_below(hits, least)
             place = 0
-            while sums[place] != score:
+            while sums[place] != best:
                 place += 1
             hits[found, 0], hits[found, 1], hits[found, 2] = score, template, start + place
             found, above, tally[score] = found + 1, above + 1, tally[score] + 1

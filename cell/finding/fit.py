@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from cell.core.arrays import Array
+from cell.core.linear import inverse
 from cell.finding.pose_em import Prior, arm_covariance, observed_information
 from cell.finding.probes import Sight
 from cell.finding.refine import FINE, polish
@@ -19,6 +20,7 @@ from cell.geometry.pose import Pose, stepped
 from cell.mixture.model import Model
 
 OUTLINE_BIAS = 0.1  # pixels by which light and blur make a whole part look larger or smaller
+_SHIFTS, _TURNS = np.diag([1.0, 1, 1, 0, 0, 0]), np.diag([0.0, 0, 0, 1, 1, 1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +36,12 @@ class Fit:
     missing: float
     share: float
     miss: float
-    """These four are as `count_in_model` gives them."""
+    """These four are as `count_in_model` gives them, but for `miss`, which is divided by the blur."""
+
+    @property
+    def quality(self) -> float:
+        """The share of edges found, less an allowance for how loosely they fit: near 0.8 for a part in full view."""
+        return self.share - 0.6 * max(self.miss - 0.2, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,58 +58,59 @@ def fit_pose(
     if support:
         information, pull = support.loosely(prior.pose)
         information += prior.information
-        prior = Prior(stepped(prior.pose, np.linalg.solve(information, pull)), information)
+        prior = Prior(stepped(prior.pose, inverse(information) @ pull), information)
     # From nearer than it was scanned, the model is coarser than the picture.
     stride = max(blur, min(0.75 * sight.focal * model.resolution / abs(start[2, 3]), 3.0))
     pose, looked = polish(model.edge_components, start, prior, sight._replace(edge_shift=model.edge_shift), probes, sigma, stride)
-    found, missing, share, miss = count_in_model(looked, sight.focal / abs(pose[2, 3]))
+    found, missing, share, miss = count_in_model(looked, sight.focal, abs(pose[2, 3]))
     information = observed_information(looked, pose, sight.focal, FINE * stride)
     information *= (FINE * stride) ** 2 / (0.03 + 0.8 * miss**2)  # by the scatter that the edges really have
-    return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss)
+    return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss / stride)
 
 
 def near(model: Model, pose: Array, size: float = 0.3) -> Prior:
     """The weak belief that a pose is within `size` diameters and radians of this one. It holds a free axis still."""
-    return Prior(pose, np.diag(np.repeat([size * model.diameter, size], 3) ** -2.0))
+    return Prior(pose, _SHIFTS / (size * model.diameter) ** 2 + _TURNS / size**2)
 
 
 def estimate(fit: Fit, frame: Frame, belief: Array) -> Estimate:
     """Add the errors that no number of edge points averages out, and what the table says. `belief` is prior information."""
     pose, model = fit.camera_from_part, fit.model
-    covariance = np.linalg.inv(fit.information + belief)
+    covariance = inverse(fit.information + belief)
     # A part that looks too large seems too near, as does one that was learned too small.
-    swelling = 2 * OUTLINE_BIAS * pose[2, 3] / (fit.focal * model.diameter * 0.6)
+    swelling = OUTLINE_BIAS * pose[2, 3] / (fit.focal * 0.3 * model.diameter)
     covariance[:3, :3] += (model.scale_error**2 + swelling**2) * pose[:3, 3:] * pose[:3, 3]
     if fit.support is None:
         return Estimate(Pose(pose), covariance, frame.arm_error or model.arm_error)
-    covariance = np.linalg.inv(np.linalg.inv(covariance) + fit.support.loosely(pose)[0])
-    step, covariance, arm_error = fit.support.tightly(pose, covariance)
+    step, covariance, arm_error = fit.support.tightly(pose, inverse(inverse(covariance) + fit.support.loosely(pose)[0]))
     return Estimate(Pose(stepped(pose, step)), covariance, arm_error)
 
 
-def sighting_of(fit: Fit, found: Estimate, frame: Frame, probability: float, like: Array | None = None) -> Sighting:
+def sighting_of(
+    fit: Fit, found: Estimate, frame: Frame, probability: float, like: Array | None = None, number: int | None = None
+) -> Sighting:
     """Of a symmetric part's equal poses it gives that nearest to the rotation `like`; by default, to how it was scanned."""
     model, base_from_camera, probes = fit.model, frame.base_from_camera, fit.probes
     if like is None:
         like = np.eye(3) if base_from_camera is None else base_from_camera.rotation.T
-    pose = model.symmetry.nearest(found.camera_from_part, like)
-    placing = [model.frame_error.position**2 + (0.05 * model.resolution) ** 2] * 3 + [model.frame_error.angle**2] * 3
-    covariance, spin = _without_spin(model, pose, (found.covariance + found.covariance.T) / 2 + np.diag(placing))
+    pose, placing = model.symmetry.nearest(found.camera_from_part, like), model.frame_error
+    covariance = (found.covariance + found.covariance.T) / 2 + placing.position**2 * _SHIFTS + placing.angle**2 * _TURNS
+    covariance, spin = _without_spin(model, pose, covariance)
     odds = probes["ratio"] * probes["detection"]
     matches = dict(zip(probes["component"].tolist(), (odds / (odds + 1 - probes["detection"])).tolist(), strict=True))
-    sighting = Sighting(model.name, pose, probability, covariance + spin, matches)
     if base_from_camera is None:
-        return sighting
-    base_from_part, turn = base_from_camera @ pose, turning(base_from_camera.rotation)
-    covariance = turn @ (covariance + arm_covariance(pose.matrix, found.arm_error)) @ turn.T
-    marks = {name: _mark(base_from_part, covariance, mark) for name, mark in model.marks.items()}
-    return replace(sighting, base_from_part=base_from_part, base_covariance=covariance + turn @ spin @ turn.T, marks=marks)
+        return Sighting(model.name, pose, probability, covariance + spin, matches, id=number)
+    base_from_part, turn = base_from_camera @ pose, turning(base_from_camera.matrix)
+    in_base = turn @ (covariance + arm_covariance(pose.matrix, found.arm_error)) @ turn.T
+    marks = {name: _mark(base_from_part, in_base, mark) for name, mark in model.marks.items()}
+    in_base += turn @ spin @ turn.T
+    return Sighting(model.name, pose, probability, covariance + spin, matches, base_from_part, in_base, number, marks=marks)
 
 
-def turning(rotation: Array) -> Array:
+def turning(new_from_old: Array) -> Array:
     """The 6×6 matrix that carries steps into other axes."""
     turn = np.zeros((6, 6))
-    turn[:3, :3] = turn[3:, 3:] = rotation
+    turn[:3, :3] = turn[3:, 3:] = new_from_old[:3, :3]
     return turn
 
 

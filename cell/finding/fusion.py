@@ -8,9 +8,9 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.finding.fit import Estimate, Fit, estimate, fit_pose, near, turning
-from cell.finding.pose_em import Prior, arm_covariance, best_shift
-from cell.finding.probes import choose, look_in_picture
+from cell.finding.pose_em import Prior, arm_covariance
 from cell.finding.recognition import Reading, Verdict, decide, is_same, weigh
+from cell.finding.refine import slide
 from cell.finding.search import Search, Target
 from cell.finding.sighting import Sighting
 from cell.finding.support import HOBBY_ARM
@@ -56,19 +56,16 @@ def _carried(fit: Fit, new_from_old: Pose) -> Fit:
 
 def _look(fit: Fit, there_from_here: Pose, here: Search, there: Search) -> Reading | None:
     """The fit carried over to another view; None if most of the part is outside that picture."""
-    model, pose, turn = fit.model, there_from_here.matrix @ fit.camera_from_part, turning(there_from_here.rotation)
+    model, pose, turn = fit.model, there_from_here.matrix @ fit.camera_from_part, turning(there_from_here.matrix)
     if pose[2, 3] <= 0:
         return None
     doubt = turn @ estimate(fit, here.frame, near(model, pose).information).covariance @ turn.T
     doubt += 2 * arm_covariance(pose, there.frame.arm_error or HOBBY_ARM)
     reach = min(3 * math.sqrt(doubt[0, 0] + doubt[1, 1]) * there.sight.focal / pose[2, 3], 30.0)
-    probes = choose(model.edge_components, pose, 100)
-    look_in_picture(probes, pose, there.sight, int(reach) + 3, 1.0, 0.05)
-    if np.count_nonzero(probes["count"] >= 0) <= 0.7 * len(probes):
-        return None
-    start = best_shift(probes, pose, there.sight.focal, reach, 1.2)
+    start = slide(model.edge_components, pose, there.sight, reach, 1.2, 1.0)
     support = there.support(model, fit.support.plane) if fit.support else None
-    return weigh(fit_pose(model, there.sight, start, Prior(pose, np.linalg.inv(doubt)), support, 200, 2.0), there.edge_map)
+    fit = fit_pose(model, there.sight, start, Prior(pose, np.linalg.inv(doubt)), support, 200, 2.0)
+    return weigh(fit, there.edge_map) if np.count_nonzero(fit.probes["count"] >= 0) > 0.6 * len(fit.probes) else None
 
 
 def _combine(first: Reading, views: list[tuple[Reading, Search, Pose]]) -> Estimate:
@@ -84,9 +81,9 @@ def _combine(first: Reading, views: list[tuple[Reading, Search, Pose]]) -> Estim
         error = ArmError(factor * stated.position, factor * stated.angle)
         weights = np.array(
             [
-                turning(to_last.rotation)
+                turning(to_last.matrix)
                 @ np.linalg.inv(own.covariance + arm_covariance(own.camera_from_part.matrix, error))
-                @ turning(to_last.rotation).T
+                @ turning(to_last.matrix).T
                 for own, to_last in found
             ]
         )

@@ -13,7 +13,7 @@ from cell.core.arrays import Array
 from cell.core.em import Fit, run_em
 from cell.core.errors import InputError
 from cell.core.kernel import kernel
-from cell.finding.pose_em import solve
+from cell.core.linear import solve
 from cell.geometry.pose import Pose, stepped
 from cell.geometry.vectors import rotate, row
 from cell.mixture.points import Expected, PointMixture, checked_points

@@ -7,6 +7,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
+from cell.core.linear import solve
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import step_between, stepped
 from cell.geometry.vectors import Vector, cross, minus, origin, transform, vector
@@ -22,9 +23,20 @@ class Prior(NamedTuple):
 
 def arm_covariance(camera_from_part: Array, error: ArmError) -> Array:
     """What an error in the camera's own pose does to camera_from_part: 6×6, over steps."""
-    x, y, z = camera_from_part[:3, 3]
-    swing = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]])
-    return error.angle**2 * swing @ swing.T + np.diag([error.position**2] * 3 + [0] * 3)
+    return _arm_covariance(camera_from_part, error.position, error.angle)
+
+
+@kernel
+def _arm_covariance(camera_from_part: Array, position: float, angle: float) -> Array:
+    covariance = np.zeros((6, 6))
+    for k in range(3):
+        axis = 1.0 * (k == 0), 1.0 * (k == 1), 1.0 * (k == 2)
+        swing = cross(axis, origin(camera_from_part)) + axis
+        covariance[k, k] += position * position
+        for i in range(6):
+            for j in range(6):
+                covariance[i, j] += angle * angle * swing[i] * swing[j]
+    return covariance
 
 
 @kernel
@@ -95,24 +107,6 @@ def climb(
                 score -= 0.5 * back[i] * prior.information[i, j] * back[j]
         pose = stepped(pose, solve(equations))
     return pose, score
-
-
-@kernel
-def solve(equations: Array) -> Array:
-    """Solve a positive definite system [A | b] by elimination, in place."""
-    size = len(equations)
-    solution = np.empty(size)
-    for i in range(size):
-        for below in range(i + 1, size):
-            factor = equations[below, i] / equations[i, i]
-            for j in range(i, size + 1):
-                equations[below, j] -= factor * equations[i, j]
-    for i in range(size - 1, -1, -1):
-        solution[i] = equations[i, size]
-        for j in range(i + 1, size):
-            solution[i] -= equations[i, j] * solution[j]
-        solution[i] /= equations[i, i]
-    return solution
 
 
 @kernel

@@ -48,15 +48,17 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
     explained, overrun, foreign, explains = count_in_picture(edges, fit.camera_from_part, edge_map)
     familiar = math.log(min(fit.model.scanned[seen_from(edges, fit.camera_from_part)], 1) + 0.01)
     odds = (
-        9 * math.log1p(min(explained, 20))
-        + 9 * fit.share
-        - 10 * overrun / (explained + 1)
-        - 11 * foreign / (explained + foreign + 1)
+        9.5 * math.log1p(min(explained, 20))
+        + 8 * fit.share
+        - 6 * fit.miss
+        - 12 * overrun / (explained + 1)
+        - 10 * foreign / (explained + foreign + 1)
         # A search in six axes has more freedom to line edges up, above all from where the model knows little.
-        + (familiar - 22.5 if fit.support else 4 * familiar - 24.5)
+        + (2 * familiar - 20.5 if fit.support else 5 * familiar - 23.5)
     )
-    merit = 2.2 * (explained - fit.missing) - 0.8 * foreign - 0.5 * overrun
-    return Reading(fit, min(odds, 40 * (fit.share - 0.45)), merit, explains)
+    merit = 2.2 * explained - 4 * fit.missing - 1.6 * foreign - 2.6 * overrun
+    # A model with hundreds of edges explains many by chance, so too small a share refutes any count.
+    return Reading(fit, min(odds, 40 * (fit.share - 0.42)), merit, explains)
 
 
 def decide(readings: Sequence[Reading]) -> list[Verdict]:

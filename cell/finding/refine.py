@@ -7,7 +7,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.kernel import kernel
 from cell.features.edge_map import EdgeMap
-from cell.finding.pose_em import Prior, climb, expect
+from cell.finding.pose_em import Prior, best_shift, climb, expect
 from cell.finding.probes import Sight, choose, look_in_map, look_in_picture, seen_from, silence_doubles
 from cell.mixture.components import Components
 
@@ -46,6 +46,14 @@ def screen(
             for j in range(12):
                 poses[i, j // 4, j % 4] = pose[j // 4, j % 4]
     return scores
+
+
+@kernel
+def slide(components: Components, start: Array, sight: Sight, reach: float, sigma: float, stride: float) -> Array:
+    """The pose moved across the picture, by up to `reach` pixels, to where it fits best."""
+    probes = choose(components, start, 60)
+    look_in_picture(probes, start, sight, int(reach / stride) + 3, stride, 0.08)
+    return best_shift(probes, start, sight.focal, reach, max(sigma, reach / 14))
 
 
 @kernel

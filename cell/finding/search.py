@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from cell.finding.fit import fit_pose, near
 from cell.finding.probes import Sight
 from cell.finding.recognition import Reading, weigh
 from cell.finding.refine import screen
-from cell.finding.support import Support, table_from_camera
+from cell.finding.support import Support
 from cell.finding.table import Rest, edgelets_of, propose_on_table, rests_of
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
@@ -27,6 +27,7 @@ ON_TABLE, ANYWHERE = 30, 400  # proposals a model
 SHORTLIST = 40
 FINALISTS = 6
 FAINT = 1.0  # grey levels a pixel; fainter edges are left to the fit, which reads the picture itself
+GENERATIONS, PARENTS, CHILDREN = 3, 3, 12  # of the random search
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +59,10 @@ class Search:
 
     def __init__(self, frame: Frame, table_z: float | None, distances: tuple[float, float] | None) -> None:
         self.frame, self._picture, self._distances = frame, Picture.of(frame), distances
-        self.sight, self._table_from_camera = Sight.of(self._picture), table_from_camera(frame, table_z)
+        self.sight, self._table_from_camera = Sight.of(self._picture), None
+        if table_z is not None and frame.base_from_camera is not None:
+            self._table_from_camera = Pose(frame.base_from_camera.matrix.copy())
+            self._table_from_camera.matrix[2, 3] -= table_z
 
     @property
     def on_table(self) -> bool:
@@ -68,14 +72,14 @@ class Search:
         """The table, for a part that rests on this plane of its own."""
         if self._table_from_camera is None or plane is None:
             return None
-        return Support(self._table_from_camera, plane, self.frame.arm_error or model.arm_error)
+        return Support(self._table_from_camera.matrix, plane, self.frame.arm_error or model.arm_error)
 
     def readings(self, targets: Iterable[Target], share: slice = slice(None)) -> list[Reading]:
         """Poses worth weighing, fitted and weighed. In six axes, `share` picks which of the models' views are tried."""
         starts, readings = [start for target in targets for start in self._starts(target, share)], []
         for start in _promising(starts):
             model, pose, support = start.model, start.camera_from_part, self.support(start.model, start.plane)
-            fit = fit_pose(model, self.sight, pose, near(model, pose, 0.1), support, 80, 2.5)
+            fit = fit_pose(model, self.sight, pose, near(model, pose, 0.1), support, 80, 2.2 if support else 1.4)
             if fit.share > 0.42:
                 pose = fit.camera_from_part
                 fit = fit_pose(model, self.sight, pose, near(model, pose), support, 240, 1.0)
@@ -111,11 +115,18 @@ class Search:
         information[:3, :3] = up / (0.3 * rest.cell) ** 2 + (np.eye(3) - up) / rest.cell**2
         information[3:, 3:] = up / 0.15**2 + (np.eye(3) - up) / 0.01**2
         scores = screen(target.model.edge_components, poses, information, self.edge_map, 48, 0.5 * rest.cell, 1.0)
+        # Long parallel edges make neighbouring optima, so the best are tried again a little to each side.
+        parents = np.array([start.camera_from_part for start in _distinct(target.model, poses, scores, None, 2)])
+        tries = np.repeat(parents.reshape(-1, 1, 4, 4), 4, axis=1)
+        sideways = tries[:, 0, :3, :3] @ rest.table_from_part.rotation[:2].T
+        tries[..., :3, 3] += 0.7 * rest.cell * np.concatenate([sideways, -sideways], axis=2).swapaxes(1, 2)
+        tries = tries.reshape(-1, 4, 4)
+        more = screen(target.model.edge_components, tries, information, self.edge_map, 48, 0.25 * rest.cell, 1.0)
+        poses, scores = np.concatenate([poses, tries]), np.concatenate([scores, more])
         return _distinct(target.model, poses, scores, rest.table_from_part.matrix[2])
 
     def _anywhere(self, target: Target, share: slice) -> list[Start]:
-        model, templates = target.model, target.templates
-        templates = replace(templates, rotations=templates.rotations[share].copy(), features=templates.features[share].copy())
+        model, templates = target.model, target.templates.some(share)
         sizes = self._direction_maps.sizes(templates, *self._range(model))
         poses = propose_anywhere(templates, self._direction_maps, sizes, ANYWHERE)
         slack = np.array([0.7 * templates.cell] * 2 + [0.07 * model.distance] + [0.15] * 3)
@@ -123,7 +134,29 @@ class Search:
         scores = screen(model.edge_components, poses, information, self.edge_map, 40, 0.55 * templates.cell, 1.2)
         poses = poses[np.argsort(-scores, kind="stable")[:SHORTLIST]]
         scores = screen(model.edge_components, poses, information, self.edge_map, 90, 0.2 * templates.cell, 0.7)
-        return _distinct(model, poses, scores, None)
+        # The first paper's adaptive random search, where it pays: among the near misses that EM cannot leave.
+        for nudges in _nudges():
+            parents = [start.camera_from_part for start in _distinct(model, poses, scores, None, PARENTS)]
+            tries = _nudged(np.reshape(parents, (-1, 4, 4)), model.centre, nudges)
+            more = screen(model.edge_components, tries, information, self.edge_map, 90, 0.2 * templates.cell, 0.7)
+            poses, scores = np.concatenate([poses, tries]), np.concatenate([scores, more])
+        return _distinct(model, poses, scores, None, 2 * FINALISTS)
+
+
+@cache
+def _nudges() -> list[tuple[Array, Array]]:
+    """For each generation, turns and factors of distance: what a picture fixes least. They are the same in every run."""
+    draws = np.random.default_rng(0).normal(size=(GENERATIONS, CHILDREN, 4)) * (0.09, 0.09, 0.02, 0.04)
+    return [(np.array([Pose.from_rotvec(draw[:3]).rotation for draw in some]), 1 + some[:, 3:]) for some in draws]
+
+
+def _nudged(poses: Array, centre: Array, nudges: tuple[Array, Array]) -> Array:
+    turns, factors = nudges
+    nudged = np.repeat(poses[:, None], len(turns), axis=1)
+    centres = nudged[..., :3, :] @ (*centre, 1)
+    nudged[..., :3, :3] = turns @ nudged[..., :3, :3]
+    nudged[..., :3, 3] = centres * factors - nudged[..., :3, :3] @ centre
+    return nudged.reshape(-1, 4, 4)
 
 
 def _promising(starts: list[Start]) -> list[Start]:
@@ -137,10 +170,10 @@ def _promising(starts: list[Start]) -> list[Start]:
     return [start for start, best in zip(starts, (close * scores).max(axis=1), strict=True) if start.score >= 0.55 * best]
 
 
-def _distinct(model: Model, poses: Array, scores: Array, plane: Array | None) -> list[Start]:
+def _distinct(model: Model, poses: Array, scores: Array, plane: Array | None, most: int = FINALISTS) -> list[Start]:
     order, starts = np.argsort(-scores, kind="stable"), []
     order = order[scores[order] > 0]
-    while len(order) and len(starts) < FINALISTS:
+    while len(order) and len(starts) < most:
         starts.append(Start(model, poses[order[0]], plane, float(scores[order[0]])))
-        order = order[model.apart(poses[order], poses[order[0]]) > 0.08]
+        order = order[model.apart(poses[order], poses[order[0]]) > 0.06]
     return starts

@@ -56,7 +56,8 @@ def _rest(model: Model, plane: Array) -> Rest:
     chosen = np.unique(np.searchsorted(merit, (np.arange(VOTERS) + 0.5) * merit[-1] / VOTERS))
     x, y, z = tangents[chosen].T
     voters = np.column_stack([table_from_part.apply(edges.means[chosen]), np.arctan2(y, x), z / np.hypot(x, y)])
-    detection = np.ascontiguousarray(edges.detection[chosen][:, nearest] * (1 / 255), np.float32)
+    detection = edges.detection[chosen][:, nearest] / 255
+    detection = np.ascontiguousarray(detection / np.sqrt(detection.mean(axis=0) + 0.05), np.float32)  # fair to plain sides
     return Rest(table_from_part, voters, detection, model.diameter / CELLS, FARTHEST * model.distance)
 
 

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from cell.core.arrays import Array
-from cell.core.kernel import kernel
+from cell.core.kernel import inner, kernel
 from cell.features.edge_map import EdgeMap, walk
 from cell.finding.probes import choose
 from cell.geometry.vectors import vector
@@ -17,27 +17,45 @@ from cell.mixture.components import Components
 from cell.mixture.likelihood import project_edge
 
 WHOLE = 24.0  # pixels from which an edge counts in full
+INNER = 0.6  # how much less surely an edge shows between two faces than against the background
 _SIDES = 16  # of the polygon that stands for the outline
 
 
 @kernel
-def count_in_model(probes: Array, zoom: float) -> tuple[float, float, float, float]:
+def count_in_model(probes: Array, focal: float, depth: float) -> tuple[float, float, float, float]:
     """The strands that were found; those that should show and do not; the share found of the expected length; and how
-    far the matched edges miss, in root mean square pixels. `zoom` is pixels a metre."""
+    far the matched edges miss, in root mean square pixels."""
+    outermost = _outermost(probes, focal)
     found = missing = hit = lost = expected = seen = squares = 0.0
     for i in range(len(probes)):
         probe = probes[i]
         if probe.count >= 0:
-            share, length = probe.ratio / (probe.ratio + 1.5), probe.span * zoom / WHOLE
-            hit, lost = hit + share * length, lost + (1 - share) ** 2 * probe.detection**2 * length
-            expected, seen = expected + probe.detection, seen + probe.detection * share
-            squares += probe.detection * share * probe.sharpness * probe.miss**2
+            share, length = probe.ratio / (probe.ratio + 1.5), probe.span * focal / depth / WHOLE
+            due = probe.detection * (1.0 if outermost[i] else INNER)
+            hit, lost = hit + share * length, lost + (1 - share) ** 2 * due**2 * length
+            expected, seen = expected + due, seen + due * share
+            squares += due * share * probe.sharpness * probe.miss**2
         if i + 1 == len(probes) or probes[i + 1].strand != probe.strand:
             found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
     return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 0.25) / (seen + 1))
 
 
 @kernel
+def _outermost(probes: Array, focal: float) -> Array:
+    """Which probes have the whole part on one side of them."""
+    x, y, outermost = np.empty(len(probes), np.float32), np.empty(len(probes), np.float32), np.empty(len(probes), np.bool_)
+    for i in range(len(probes)):
+        x[i], y[i] = probes[i].x * focal, probes[i].y * focal
+    for i in range(len(probes)):
+        nx, ny, before, behind = np.float32(probes[i].nx), np.float32(probes[i].ny), 0, 0
+        for j in range(len(probes)):
+            side = (x[j] - x[i]) * nx + (y[j] - y[i]) * ny
+            before, behind = before + (side > 3), behind + (side < -3)
+        outermost[i] = min(before, behind) <= 0.02 * len(probes)
+    return outermost
+
+
+@inner
 def _saturated(length: float) -> float:
     """A short edge counts for its length, in units of WHOLE, and a long one for little more than 1."""
     return length if length < 1 else 1 + 0.4 * math.log(length)

@@ -7,14 +7,14 @@ from collections.abc import Iterable
 
 from cell.finding.locator import Locator
 from cell.finding.recognition import decide, overlap
-from cell.finding.search import Search, Target
+from cell.finding.search import Search
 from cell.finding.sighting import Sighting
 from cell.finding.track import Track
 from cell.geometry.frame import Frame
 from cell.mixture.model import Model
 
 SLICES = 3  # frames over which one search in six axes is spread
-LOOK_AROUND = 15  # frames between searches for further parts, while every model has one in sight
+LOOK_AROUND = 30  # frames between searches for further parts, while none is missed
 MEMORY = 90  # frames for which a lost part keeps its id
 
 
@@ -29,7 +29,7 @@ class Tracker:
     ) -> None:
         self._locator = Locator(models, table_z, distances)
         self._tracks: list[Track] = []
-        self._frames = self._next_id = 0
+        self._frames = self._glances = self._next_id = 0
         self._time = self._period = math.nan
 
     def update(self, frame: Frame) -> list[Sighting]:
@@ -38,8 +38,8 @@ class Tracker:
         for track in self._tracks:
             track.follow(search, elapsed)
         self._part_company()
-        if wanted := self._wanted():
-            self._search(search, wanted)
+        if self._is_worth_searching(search):
+            self._search(search)
         self._tracks = [track for track in self._tracks if track.lost_for <= MEMORY]
         self._frames += 1
         return [track.sighting for track in self._tracks if track.sighting]
@@ -59,22 +59,24 @@ class Tracker:
             if any(better.sighting and overlap(better.fit, track.fit) for better in held[:rank]):
                 track.lose()
 
-    def _wanted(self) -> list[Target]:
-        """The models to search for in this frame: all now and then, and at once those that were just lost or are in doubt."""
-        targets = self._locator.targets
-        in_sight = any(track.sighting for track in self._tracks)
-        needy = any(track.needs_search for track in self._tracks)
-        return list(targets.values()) if needy or not in_sight or self._frames % LOOK_AROUND == 0 else []
-
-    def _search(self, search: Search, targets: list[Target]) -> None:
+    def _is_worth_searching(self, search: Search) -> bool:
         held = [track for track in self._tracks if track.sighting]
-        if self._frames and not search.on_table:
-            # A glance at some of the views. Only if it shows something new is the rest needed, to hear the rivals.
-            glance = search.readings(targets, slice(self._frames // (LOOK_AROUND if held else 1) % SLICES, None, SLICES))
-            news = [r for r in glance if r.odds > -6 and not any(track.agrees(r.fit) for track in held)]
-            if not news or (held and max(reading.odds for reading in news) < 0):
-                return
-        for verdict in decide(search.readings(targets)):
+        if self._frames == 0 or any(track.wants_second_opinion for track in held):
+            return True
+        urgent = not held or any(track.is_missed for track in self._tracks)
+        if not urgent and self._frames % LOOK_AROUND:
+            return False
+        if search.on_table:
+            return True
+        # A glance at some of the models' views. Only if it shows something new is the rest needed, to hear the rivals.
+        self._glances += 1
+        glance = search.readings(self._locator.targets.values(), slice(self._glances % SLICES, None, SLICES))
+        news = [reading for reading in glance if not any(overlap(track.fit, reading.fit) for track in held)]
+        return any(reading.odds > (-5 if urgent else 0) for reading in news)
+
+    def _search(self, search: Search) -> None:
+        held = [track for track in self._tracks if track.sighting]
+        for verdict in decide(search.readings(self._locator.targets.values())):
             fit = verdict.reading.fit
             there = [track for track in held if overlap(track.fit, fit)]
             if there:
@@ -82,7 +84,7 @@ class Tracker:
                 continue
             lost = [track for track in self._tracks if not track.sighting and track.fit.model is fit.model]
             if lost:
-                min(lost, key=lambda track: track.distance_to(fit, search)).restart(verdict, search)
+                min(lost, key=lambda track: track.distance_to(fit, search.frame)).restart(verdict, search)
             else:
                 self._tracks.append(Track(self._next_id, verdict, search))
                 self._next_id += 1
