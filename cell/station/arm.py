@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Any, ClassVar, Literal, Protocol, SupportsIndex
+from typing import Any, ClassVar, Literal, Protocol
 
-import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, ConfigDict, Field
 from serial.tools.list_ports import comports
@@ -14,7 +13,7 @@ from serial.tools.list_ports import comports
 from cell.core.arrays import Array
 from cell.core.clock import Clock
 from cell.core.errors import DeviceError, InputError
-from cell.geometry.chain import Chain
+from cell.station.body import Body
 
 Tap = Callable[[float, Literal["sent", "received"], bytes], None]
 """Hears all serial traffic, with the clock's time, so that it can be recorded."""
@@ -41,33 +40,6 @@ class ArmSettings(BaseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class Body:
-    """An arm's geometry and pace.
-
-    `chain` leads from the frame in which the part rests to the flange. Axes that carry the part therefore come first,
-    reversed, and a turntable under a fixed camera is planned like any arm.
-    """
-
-    chain: Chain
-    top_speeds: Array
-    """(n,) radians or metres a second."""
-    radii: Array
-    """(n + 1,) radii of capsules between the origins of consecutive `chain.frames`; 0 where there is no link."""
-    rest: Array
-    """(n,) the posture in which torque may be released."""
-    room_frame: int = 0
-    """Which of `chain.frames` is the room's: the number of axes that carry the part."""
-
-    @property
-    def units(self) -> Array:
-        """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
-        return np.where(self.chain.slides, 1e-3, np.pi / 180)
-
-    def quote(self, joint: SupportsIndex, value: float) -> str:
-        return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"
-
-
-@dataclass(frozen=True, eq=False)
 class Reading:
     """Joint values that further readings confirmed, and the clock's time when they held."""
 
@@ -75,6 +47,10 @@ class Reading:
     time: float
     moving: bool = False
     """Whether a move is still under way."""
+
+
+Watch = Callable[[Reading], None]
+"""Sees each reading of a move, and ends the move by raising a `DeviceError`."""
 
 
 class Arm(Protocol):
@@ -103,10 +79,10 @@ class Arm(Protocol):
     def read(self) -> Reading:
         """Fresh joint values, once homed. After `start`, call it until `moving` is false: it watches over the move."""
 
-    def start(self, goal: ArrayLike, speed: float) -> None:
+    def start(self, goal: ArrayLike, speed: float, watch: Watch | None = None) -> None:
         """Set off on the straight line in joint space, at this share (0 to 1) of the top speeds."""
 
-    def move(self, goal: ArrayLike, speed: float) -> Reading:
+    def move(self, goal: ArrayLike, speed: float, watch: Watch | None = None) -> Reading:
         """`start`, then wait until the arm is still and near the goal. Any failure leaves it stopped and holding."""
 
     def stop(self) -> None:

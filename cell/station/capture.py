@@ -16,7 +16,7 @@ from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.station.arm import Reading
 from cell.station.camera import Camera, CameraMemory, Picture, best_exposure, best_focus
-from cell.station.motion import RECENT, Motion
+from cell.station.motion import Motion
 from cell.station.pictures import FingerFinder, flaw, same_view
 from cell.station.settings import Settings
 
@@ -74,14 +74,19 @@ class Capture:
     def stream(self) -> Iterator[Frame]:
         """The newest picture each time, with the joints interpolated to the moment its light came in."""
         readings: deque[tuple[Reading, Array]] = deque(maxlen=256)
+        waiting: list[Picture] = []
         good_at = None
         while True:
             self._motion.raise_if_stopped()
-            reading = self._motion.read(max_age=RECENT)
+            reading = self._motion.recent()
             if not readings or reading is not readings[-1][0]:
                 readings.append((reading, self._motion.approach))
-            picture = self.camera.newest()
-            readings.append((self._motion.read(), self._motion.approach))
+            waiting.append(self.camera.newest())
+            readings.append((reading := self._motion.read(), self._motion.approach))
+            # In motion, a slow firmware's reading is confirmed only by its next, so a picture may wait a turn.
+            if not (due := sum(picture.time - self._delay <= reading.time for picture in waiting)):
+                continue
+            picture, waiting = waiting[due - 1], waiting[due:]
             posture, fault = self._posture_at(picture.time - self._delay, readings), flaw(picture.image, at_rest=False)
             if posture and not fault:
                 yield self._frame(picture, *posture)

@@ -13,7 +13,8 @@ from cell.calibration.calibration import Calibration
 from cell.core.errors import CellError, DeviceError
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
-from cell.station.arm import Body, list_ports
+from cell.station.arm import list_ports
+from cell.station.body import Body
 from cell.station.drift import disagreement
 from cell.station.guard import Guard
 from cell.station.layout import Layout

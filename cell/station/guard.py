@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cell.core.arrays import Array
-from cell.core.errors import CellError, InputError
+from cell.core.errors import CellError, DeviceError
+from cell.station.arm import Reading, Watch
 from cell.station.detour import find_detour
 from cell.station.distances import between_segments, to_box
 from cell.station.layout import Layout
@@ -16,11 +17,14 @@ STEP = 0.003
 """The farthest that any point of the arm travels between two checked postures."""
 SPARE = 0.004
 """Planned postures keep this much more than the margin, since an arm settles a little off its goal."""
-BRACKET_RADIUS = 0.008
 SIGHT_RADIUS = 0.02
 SAMPLES = 400
-BETWEEN_LINKS = 0.005
-"""The margin between two links, whose places relative to each other are known well."""
+SHORTEST_STEP = 0.05
+"""Over fewer seconds than this, the jitter of readings would pass for speed."""
+BETWEEN_LINKS = 0.002
+"""The margin between two links, whose places relative to each other are known well, and whose capsules are roomy."""
+FIXED = 0.005
+"""A gap that no posture changes by more than this is a matter of construction."""
 
 
 class UnsafeMoveError(CellError):
@@ -32,14 +36,10 @@ class Guard:
 
     def __init__(self, layout: Layout) -> None:
         self.layout, self.chain = layout, layout.chain
-        self._links = np.flatnonzero(layout.body.radii > 0)
-        hand = {
-            "the tool": layout.tool_radius,
-            "the camera's bracket": BRACKET_RADIUS,
-            "the camera": layout.camera_radius,
-        }
-        names = [f"the link after {self.chain.names[i - 1]}" if i else "the base" for i in self._links] + list(hand)
-        self._radii = np.append(layout.body.radii[self._links], list(hand.values()))
+        capsules = [*layout.body.capsules, *layout.hand]
+        names, hand = [capsule.name for capsule in capsules], {capsule.name for capsule in layout.hand}
+        self._links, self._radii = [capsule.link for capsule in capsules], np.array([c.radius for c in capsules])
+        self._ends = np.array([np.vstack([capsule.ends.T, (1, 1)]) for capsule in capsules])
         self._pairs = np.array(list(combinations(range(len(names)), 2)))
         obstacles = ["the table", "the parts in the work area", *layout.keep_out]
         self._names = [(name, obstacle) for obstacle, name in product(obstacles, names)]
@@ -49,14 +49,14 @@ class Guard:
         # How things lie by construction is no collision: neighbouring links overlap, and the base is on the table.
         postures = np.random.default_rng(0).uniform(self.chain.lower, self.chain.upper, (SAMPLES, len(self.chain)))
         gaps = self._gaps(postures)
-        usual, fixed = np.median(gaps, axis=0), np.ptp(gaps, axis=0) < 1e-3
+        usual, fixed = np.median(gaps, axis=0), np.ptp(gaps, axis=0) < FIXED
         on_hand = np.array([name in hand for name, _ in self._names])
         own_margins = np.minimum(np.where(on_hand, layout.margin, BETWEEN_LINKS), usual / 2)
         self._least = np.where(self._own, own_margins, layout.margin)
         self._least[np.where(self._own, (usual <= 0) | fixed, fixed & ~on_hand)] = -np.inf
         self._spare = np.where(self._own, 0.0, SPARE)
         origins = self.chain.frames(postures)[:, 1:-1, None, :3, 3]
-        reach = np.linalg.norm(self._capsules(postures)[1][:, None] - origins, axis=-1).max(axis=(0, 2))
+        reach = np.linalg.norm(np.hstack(self._capsules(postures))[:, None] - origins, axis=-1).max(axis=(0, 2))
         self._levers = np.where(self.chain.slides, 1.0, 1.1 * reach)
 
     def allows(self, postures: Array) -> Array:
@@ -69,8 +69,9 @@ class Guard:
         starts, ends = self._capsules(postures)
         starts[:, -1] += 0.3 * (target - starts[:, -1])  # near the lens the cone of sight is thin, and the wrist close
         ends[:, -1] = target
-        pairs = np.column_stack([np.arange(len(self._links)), np.full(len(self._links), len(self._radii) - 1)])
-        gaps = [between_segments(starts, ends, pairs) - self._radii[: len(self._links)]]
+        links = np.arange(len(self.layout.body.capsules))
+        pairs = np.column_stack([links, np.full_like(links, len(self._radii) - 1)])
+        gaps = [between_segments(starts, ends, pairs) - self._radii[links]]
         gaps += [gap[:, -1:] for gap in self._to_keep_outs(postures, starts, ends)]
         return np.hstack(gaps).min(axis=1, initial=np.inf) > SIGHT_RADIUS
 
@@ -98,6 +99,37 @@ class Guard:
             f"No safe path was found: on the direct one, {danger}. Jog the arm clear, then try again."
         )
 
+    def pace(self, start: Array, goal: Array) -> float:
+        """The share of top speed at which any joint that goes wrong on this line is stopped before anything touches."""
+        body, path, tick = self.layout.body, self._path(start, goal), 1e-3
+        gaps = self._gaps(path)[:, watched := np.isfinite(self._least)]
+        tightest = np.unique(gaps.argmin(axis=0))
+        nudged = path[tightest, None] + tick * np.diag(body.top_speeds)
+        changed = self._gaps(nudged.reshape(-1, len(start)))[:, watched].reshape(len(tightest), len(start), -1)
+        closing = np.abs(changed - gaps[tightest, None]).max(axis=1) / tick
+        return 1 / float(
+            np.max(closing * body.reaction_time / np.maximum(gaps[tightest], self.layout.margin), initial=1)
+        )
+
+    def watch(self, start: Reading, goal: Array) -> Watch:
+        """Ends a move whose readings head for a place where half of a margin would be lost."""
+        floor, body, last = self._floor(start.joints, goal), self.layout.body, start
+        least = np.where(self._own, floor - self.layout.margin, np.minimum(floor / 2, floor - SPARE / 2))
+
+        def look_ahead(reading: Reading) -> None:
+            nonlocal last
+            step, seconds, last = reading.joints - last.joints, reading.time - last.time, reading
+            steps_left = self.travel(reading.joints, goal) / max(
+                self.travel(reading.joints - step, reading.joints), 1e-9
+            )
+            ahead = step * min(body.reaction_time / max(seconds, SHORTEST_STEP), steps_left)
+            if danger := self._danger(reading.joints + np.outer((0, 0.5, 1), ahead), least):
+                raise DeviceError(
+                    f"The arm left its path and was stopped: {danger}. Check its cable, and that nothing blocks it."
+                )
+
+        return look_ahead
+
     def travel(self, start: Array, goal: Array) -> Array:
         """Seconds at top speed, over the last axis."""
         return np.asarray((np.abs(goal - start) / self.layout.body.top_speeds).max(axis=-1))
@@ -109,14 +141,8 @@ class Guard:
         return f"{gaps.min() * 1000:.0f} mm, between {' and '.join(self._names[gaps.argmin()])}"
 
     def _checked(self, goal: ArrayLike) -> Array:
-        joints, chain, quote = np.array(goal, float), self.chain, self.layout.body.quote
-        if joints.shape != (len(chain),) or not np.isfinite(joints).all():
-            raise InputError(f"A posture of this arm is {len(chain)} finite numbers, not {joints.tolist()}.")
-        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)).tolist():
-            raise UnsafeMoveError(
-                f"{chain.names[i]} may not go to {quote(i, joints[i])}: its limits in this cell are "
-                f"{quote(i, chain.lower[i])} and {quote(i, chain.upper[i])}. Nothing was sent."
-            )
+        if refusal := self.layout.body.past_limits(joints := self.layout.body.posture(goal)):
+            raise UnsafeMoveError(refusal)
         return joints
 
     def _floor(self, start: Array, goal: Array) -> Array:
@@ -141,12 +167,8 @@ class Guard:
 
     def _capsules(self, postures: Array) -> tuple[Array, Array]:
         """(m, k, 3) starts and ends: the links, the tool, the bracket and the camera."""
-        frames = self.chain.frames(postures)
-        origins, camera = frames[..., :3, 3], self.layout.flange_from_camera.translation
-        flange, tip, eye = (frames[:, -1:, :3] @ (*point, 1) for point in ((0, 0, 0), self.layout.tool_tip, camera))
-        starts = np.concatenate([origins[:, self._links], flange, flange, eye], axis=1)
-        ends = np.concatenate([origins[:, self._links + 1], tip, eye, eye], axis=1)
-        return np.ascontiguousarray(starts), np.ascontiguousarray(ends)
+        ends = self.chain.frames(postures)[:, self._links, :3] @ self._ends
+        return np.ascontiguousarray(ends[..., 0]), np.ascontiguousarray(ends[..., 1])
 
     def _gaps(self, postures: Array) -> Array:
         """(m, g), in the order of `_names`."""

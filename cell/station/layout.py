@@ -14,8 +14,10 @@ from cell.core.errors import InputError
 from cell.geometry.chain import Chain
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
-from cell.station.arm import Body
+from cell.station.body import Body, Capsule
 from cell.station.settings import Settings, direction
+
+BRACKET_RADIUS = 0.008
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,10 +26,8 @@ class Layout:
     """With the cell's own limits, and the joint offsets built in: its chain takes the joints as they are reported."""
     lens: Lens
     flange_from_camera: Pose
-    camera_radius: float
-    tool_tip: Array
-    """In the flange's frame."""
-    tool_radius: float
+    hand: tuple[Capsule, ...]
+    """What the flange carries; last, the camera."""
     base_from_table: Pose
     work_area: Array
     """(2, 3): the lowest and the highest corner of the box in which parts may stand."""
@@ -53,13 +53,17 @@ class Layout:
         margin = (safety.margin_mm if calibration else max(safety.uncalibrated_margin_mm, safety.margin_mm)) / 1000
         if calibration and calibration.arm_error:
             margin += 2 * calibration.arm_error.position
+        mount = calibration.flange_from_camera if calibration else camera.rough_flange_from_camera
+        tip = direction(settings.tool.points_along) * settings.tool.length_mm / 1000
         return cls(
             _fitted(body, settings, calibration),
             calibration.lens if calibration else camera.rough_lens,
-            calibration.flange_from_camera if calibration else camera.rough_flange_from_camera,
-            camera.radius_mm / 1000,
-            direction(settings.tool.points_along) * settings.tool.length_mm / 1000,
-            settings.tool.radius_mm / 1000,
+            mount,
+            (
+                Capsule("the tool", -1, np.array([np.zeros(3), tip]), settings.tool.radius_mm / 1000),
+                Capsule("the camera's bracket", -1, np.array([np.zeros(3), mount.translation]), BRACKET_RADIUS),
+                Capsule("the camera", -1, np.array([mount.translation] * 2), camera.radius_mm / 1000),
+            ),
             base_from_table,
             np.array([[*centre - half, table_z], [*centre + half, table_z + area.tallest_part_mm / 1000]]),
             {

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +15,7 @@ from cell.core.clock import Clock
 from cell.core.documents import choices
 from cell.core.errors import CellError, DeviceError, InputError
 from cell.geometry.pose import Pose
-from cell.station.arm import Arm, ArmStoppedError, NotHomedError, Reading
+from cell.station.arm import Arm, ArmStoppedError, NotHomedError, Reading, Watch
 from cell.station.guard import Guard, UnsafeMoveError
 
 Confirm = Callable[[str], bool]
@@ -90,6 +91,10 @@ class Motion:
             raise NotHomedError("The arm is not homed, so it does not know where it is. Run `cell park`.")
         return self._followed(self.arm.read())
 
+    def recent(self) -> Reading:
+        """A reading no older than the firmware's pace allows."""
+        return self.read(max_age=RECENT + self._layout.body.sample_time)
+
     def joints(self) -> Array:
         return self.read().joints
 
@@ -123,11 +128,11 @@ class Motion:
                 postures += self.guard.route(postures[-1], goal)
         if len(postures) == 1:
             raise UnsafeMoveError("No safe path leads anywhere from here. Jog the arm clear, then try again.")
-        seconds = self.guard.travel(np.array(postures[:-1]), np.array(postures[1:])).sum() / self.speed
+        seconds = sum(self.guard.travel(*leg) / min(self.speed, self.guard.pace(*leg)) for leg in pairwise(postures))
         ranges = zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True)
         return "\n".join(
             [
-                f"Plan: {purpose}, in {len(postures) - 1} move(s), {seconds:.0f} s at {self.speed:.0%} speed.",
+                f"Plan: {purpose}, in {len(postures) - 1} move(s), {seconds:.0f} s at up to {self.speed:.0%} speed.",
                 *(
                     f"  {name}: {body.quote(i, low)} to {body.quote(i, high)}"
                     for i, (name, low, high) in enumerate(ranges)
@@ -142,7 +147,7 @@ class Motion:
         self.agree(purpose, [goal])
         with self._in_control():
             for posture in self.guard.route(self.joints(), goal):
-                self._followed(self.arm.move(posture, self.speed))
+                self._followed(self.arm.move(*self._leg(posture)))
 
     def glide(self, goals: Sequence[Array], speed: float | None = None) -> Generator[None, None, None]:
         """Pass through postures, yielding again and again on the way. Closing the iterator halts the arm.
@@ -154,11 +159,11 @@ class Motion:
         with self._in_control():
             for goal in goals:
                 for posture in self.guard.route(self.joints(), goal):
-                    self.arm.start(posture, min(speed or self.speed, self.speed))
+                    self.arm.start(*self._leg(posture, speed))
                     reading = self.read()
                     while reading.moving:
                         yield
-                        reading = self.read(max_age=RECENT)
+                        reading = self.recent()
                     self.raise_if_stopped(since=stops)
 
     def jog_joint(self, joint: int | str, amount: float) -> None:
@@ -204,6 +209,11 @@ class Motion:
             raise DryRunError("Plan: switch the torque off.\nThis is a dry run, so nothing changed.")
         self.arm.release()
 
+    def _leg(self, goal: Array, speed: float | None = None) -> tuple[Array, float, Watch]:
+        """What the driver is told about one straight line: the less room it has, the slower it goes."""
+        here = self.recent()
+        return goal, min(speed or 1, self.speed, self.guard.pace(here.joints, goal)), self.guard.watch(here, goal)
+
     def _followed(self, reading: Reading) -> Reading:
         anchor = reading.joints if self._anchor is None else self._anchor
         travel = np.where(
@@ -224,7 +234,7 @@ class Motion:
         self.agree("jog the arm", [goal])
         with self._in_control():
             self.guard.check(self.joints(), goal)  # the operator may have taken a while
-            self._followed(self.arm.move(goal, self.speed))
+            self._followed(self.arm.move(*self._leg(goal)))
 
     def _solve(self, base_from_flange: Pose, acceptable: Callable[[Array], Array] | None = None) -> Array:
         chain = self._layout.chain

@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -116,7 +116,7 @@ class Station:
             else:
                 yield frame
 
-    def sweep(self, views: Sequence[View], speed: float | None = None) -> Iterator[Frame]:
+    def sweep(self, views: Sequence[View], speed: float | None = None) -> Generator[Frame, None, None]:
         """Frames on the way through views, at a share of top speed up to the cap. Closing this halts the arm."""
         self._prepare(f"sweep through {len(views)} view(s)", views)
         with closing(self.motion.glide([view.joints for view in views], speed)) as gliding:

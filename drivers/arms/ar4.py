@@ -5,7 +5,7 @@ Moves are streamed, since only then does the firmware hear a stop, and tell its 
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
 import numpy as np
@@ -14,17 +14,28 @@ from pydantic import BeforeValidator, Field
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
 from cell.geometry.chain import Chain
-from cell.station.arm import ArmSettings, Body, NotHomedError
+from cell.station.arm import ArmSettings, NotHomedError
+from cell.station.body import Body, capsules_of
 from drivers.arms.base import SerialArm
 from drivers.arms.checks import heard_twice
 from drivers.arms.link import SilenceError, take_line
 
 STEPS_PER_DEGREE = np.array([88.888, 111.111, 111.111, 99.555, 43.720, 44.444])
 TOP_STEP_RATE = 5000
-REPLY_TIME, HOMING_TIME = 0.3, 120.0
+REPLY_TIME, TELEMETRY_TIME, HOMING_TIME = 0.3, 0.05, 120.0
 TRIES = 9  # outlasts a restart
 HOMED_MARK = 7.77
 """The firmware does not know whether it is homed. So the unused axis J9 is set to this, which a reset erases."""
+RESERVE = np.radians(3)
+"""The firmware enforces no upper limit. Goals stay this far below, so that a garbled one is stopped in time."""
+SHAPE = {
+    "the base": (0, (0, 0, 50), (-130, 0, 50), 95),
+    "the shoulder": (1, (64, -110, 170), (64, 110, 170), 70),  # the motor of J2 lies across it
+    "the upper arm's left": (2, (64, 35, 170), (64, 35, 475), 58),
+    "the upper arm's right": (2, (64, -35, 170), (64, -35, 475), 58),
+    "the forearm": (3, (0, 0, 475), (175, 0, 475), 55),
+    "the wrist": (4, (215, 0, 475), (287, 0, 475), 42),
+}
 OTHER_FIRMWARES = {
     "the HMI's firmware 6, with two-letter commands": (b"\nRP\n", r"A-?\d+\.\d+B-?\d+\.\d+C"),
     "the firmware of ar4_ros_driver": (b"STA0.0.0Bnone\n", r"STA\dB"),  # a version that cannot match starts nothing
@@ -101,8 +112,8 @@ class Ar4(SerialArm):
         ]
         limits = np.radians([(-170, 170), (-42, 90), (-89, 52), (-j4, j4), (-105, 105), (-j6, j6)])
         chain = Chain.from_dh(np.multiply(rows, (np.pi / 180, 1e-3, 1e-3, np.pi / 180)), limits, modified=True)
-        radii = np.array([80, 75, 60, 50, 40, 32, 0]) * 1e-3
-        return Body(chain, np.radians(TOP_STEP_RATE / STEPS_PER_DEGREE), radii, rest=np.radians([0, 0, 0, 0, 45, 0]))
+        top_speeds, rest = np.radians(TOP_STEP_RATE / STEPS_PER_DEGREE), np.radians([0, 0, 0, 0, 45, 0])
+        return Body(chain, top_speeds, capsules_of(chain, SHAPE), rest, sample_time=TELEMETRY_TIME)
 
     def _greet(self) -> None:
         self._streaming = self._homing = False
@@ -119,7 +130,8 @@ class Ar4(SerialArm):
         *self._tracks, mark = heard_twice(lambda: self._position().fields["pose"][6:])
         if mark not in {0, HOMED_MARK}:
             raise DeviceError("This AR4 uses the extra axis J9, where the driver notes its homing. Zero J9 in the HMI.")
-        self.homed = mark == HOMED_MARK
+        self.homed, body = mark == HOMED_MARK, self.describe(self.settings)
+        self.body = replace(body, chain=body.chain.limited(body.chain.lower, body.chain.upper - RESERVE))
 
     def _name_other_firmware(self) -> None:
         for firmware, (probe, reply) in OTHER_FIRMWARES.items():
@@ -143,6 +155,10 @@ class Ar4(SerialArm):
         pace = {"spd_type": "percent", "spd": round(speed * 100, 2) or 0.01, "acc": 10, "dec": 10, "ramp": 50}
         self._streaming = True
         self.link.send(request("move_joints", j=self._targets(goal), **pace, q=1) + request("spline_end"))
+
+    def _pace(self, start: Array, goal: Array) -> float:
+        room = RESERVE + np.maximum(self.body.chain.upper - np.maximum(start, goal), 0)
+        return float((room / self.body.top_speeds).min() / self.body.reaction_time)
 
     def _finished(self) -> bool:
         return not self._streaming

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from cell.core.arrays import Array
 from cell.core.clock import Clock
 from cell.core.errors import DeviceError, InputError
-from cell.station.arm import ArmSettings, ArmStoppedError, Body, NotHomedError, Reading, Tap
+from cell.station.arm import ArmSettings, ArmStoppedError, NotHomedError, Reading, Tap, Watch
+from cell.station.body import Body
 from drivers.arms.checks import Move, Votes, never_arrived
 from drivers.arms.identify import answers, explain_silence
 from drivers.arms.link import Link, PreemptedError, SilenceError
@@ -80,6 +81,10 @@ class SerialArm(ABC):
         """Whether the firmware, too, thinks that the move is over."""
         return True
 
+    def _pace(self, start: Array, goal: Array) -> float:
+        """The highest share of top speed that suits this move."""
+        return 1.0
+
     def _home(self) -> None:
         raise NotImplementedError
 
@@ -118,12 +123,12 @@ class SerialArm(ABC):
 
         return self._exclusively(look)
 
-    def start(self, goal: ArrayLike, speed: float) -> None:
+    def start(self, goal: ArrayLike, speed: float, watch: Watch | None = None) -> None:
         checked = self._checked(goal, speed)
-        self._exclusively(lambda: self._start(checked, speed))
+        self._exclusively(lambda: self._start(checked, speed, watch))
 
-    def move(self, goal: ArrayLike, speed: float) -> Reading:
-        self.start(goal, speed)
+    def move(self, goal: ArrayLike, speed: float, watch: Watch | None = None) -> Reading:
+        self.start(goal, speed, watch)
         try:
             while (reading := self.read()).moving:
                 self.clock.sleep(self.poll_time)
@@ -194,16 +199,11 @@ class SerialArm(ABC):
             self._greet()  # it was only starting up
 
     def _checked(self, goal: ArrayLike, speed: float) -> Array:
-        joints, chain, quote = np.array(goal, float), self.body.chain, self.body.quote
-        if joints.shape != (len(chain),) or not np.isfinite(joints).all():
-            raise InputError(f"A goal for this arm is {len(chain)} finite numbers, not {joints.tolist()}.")
+        joints = self.body.posture(goal)
         if not 0 < speed <= 1:
             raise InputError(f"The speed is a share of the top speed, above 0 and at most 1, not {speed}.")
-        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)):
-            raise InputError(
-                f"{chain.names[i]} cannot go to {quote(i, joints[i])}: its limits are {quote(i, chain.lower[i])} "
-                f"and {quote(i, chain.upper[i])}. Nothing was sent."
-            )
+        if refusal := self.body.past_limits(joints):
+            raise InputError(refusal)
         return joints
 
     def _refuse_if_stopped(self) -> None:
@@ -219,15 +219,16 @@ class SerialArm(ABC):
         self._hold()
         self._holding = True
 
-    def _start(self, goal: Array, speed: float) -> None:
+    def _start(self, goal: Array, speed: float, watch: Watch | None) -> None:
         self._refuse_if_stopped()
         self._abandon_move()
         self._refuse_if_not_homed()
         if not self._holding:
             self._take_hold()
         here = self._confirmed()
+        speed = min(speed, self._pace(here.joints, goal))
         deadline = here.time + 4 * self._duration(here.joints, goal, speed) + 3 * SEND_TRIES * PATIENCE
-        self._move = Move(here.joints, goal, speed, deadline, here)
+        self._move = Move(here.joints, goal, speed, deadline, here, watch)
         self._halting_on_failure(lambda: self._set_off(here.joints, goal, speed))
 
     def _set_off(self, start: Array, goal: Array, speed: float) -> None:
@@ -253,6 +254,9 @@ class SerialArm(ABC):
         move, reading = self._move, self._confirmed()
         assert move is not None
         move.check_path(self.body, reading.joints, self.settings.path_tolerance)
+        move.check_limits(self.body, reading.joints, self.arrival_tolerance)
+        if move.watch:
+            move.watch(reading)
         if not self._same(reading, move.anchor):
             move.anchor = reading
         rested = reading.time - move.anchor.time

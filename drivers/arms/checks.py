@@ -10,7 +10,8 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.clock import Clock
 from cell.core.errors import DeviceError
-from cell.station.arm import Body, Reading
+from cell.station.arm import Reading, Watch
+from cell.station.body import Body
 
 Answer = TypeVar("Answer")
 
@@ -34,11 +35,18 @@ class Votes:
     def __init__(self, clock: Clock, jitter: float) -> None:
         self._clock, self._jitter = clock, jitter
         self._last = np.empty(0)
+        self._times: deque[float] = deque(maxlen=3)
+        self._samples: deque[Array] = deque(maxlen=3)
 
     def confirm(self, sample: Callable[[], Array], body: Body, *, moving: bool) -> Reading:
-        """The median of three samples in a row that agree; at rest, also one that repeats the last result exactly."""
-        times: deque[float] = deque(maxlen=3)
-        samples: deque[Array] = deque(maxlen=3)
+        """The median of three samples in a row that agree; at rest, also one that repeats the last result exactly.
+
+        Where the firmware paces its samples, those of a move serve again, so that each new one confirms the last.
+        """
+        times, samples = self._times, self._samples
+        if not (moving and times and self._clock.now() - times[-1] < 1.5 * body.sample_time):
+            times.clear()
+            samples.clear()
         slack = self._jitter * body.units
         for tried in range(TRIES):
             samples.append(sample())
@@ -69,7 +77,16 @@ class Move:
     deadline: float
     anchor: Reading
     """The first of the latest run of equal readings."""
+    watch: Watch | None
     sent: int = 1
+
+    def check_limits(self, body: Body, joints: Array, tolerance: float) -> None:
+        lower, upper = np.minimum(body.chain.lower, self.start), np.maximum(body.chain.upper, self.start)
+        for i in np.flatnonzero(np.maximum(lower - joints, joints - upper) > tolerance * body.units):
+            raise DeviceError(
+                f"{body.chain.names[i]} ran past its limit, to {body.quote(i, joints[i])}, and the arm was stopped. "
+                "A noisy line can alter a goal: check the cable."
+            )
 
     def check_path(self, body: Body, joints: Array, tolerance: float) -> None:
         """Only the straight line was checked for clearance, so a stuck joint or a garbled goal must end the move."""

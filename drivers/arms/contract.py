@@ -41,7 +41,7 @@ class ArmContract:
     def test_it_describes_itself_without_a_port(self, driver: type[Arm], settings: ArmSettings, clock: Clock) -> None:
         body = driver(settings.model_copy(update={"port": "absent"}), clock).body
         assert isinstance(settings, driver.Settings)
-        assert body.top_speeds.shape == body.rest.shape == body.radii[1:].shape == (len(body.chain),)
+        assert body.top_speeds.shape == body.rest.shape == (len(body.chain),)
         assert (body.top_speeds > 0).all()
         assert body.chain.within_limits(body.rest)
 

@@ -8,14 +8,14 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
-from cell.station.arm import ArmSettings, Body, NotHomedError
+from cell.station.arm import ArmSettings, NotHomedError
+from cell.station.body import Body
 from drivers.arms.base import SerialArm
 from drivers.arms.checks import heard_twice
 from drivers.arms.link import SilenceError, take_line
-from drivers.arms.machine import LETTERS, MachineSettings
+from drivers.arms.machine import LETTERS, STATUS_INTERVAL, MachineSettings
 
 BOOT_TIME, REPLY_TIME, HOMING_TIME = 2.5, 0.3, 180.0
-STATUS_INTERVAL = 0.2  # asking more often disturbs the stepping
 TRIES = 9  # outlasts a restart, so that its banner is heard
 RESET = b"\x18"
 ALARMS = {1: "a limit switch was hit", 2: "a goal was past its soft limits", 3: "it was reset in motion"}

@@ -7,9 +7,11 @@ from pydantic import BaseModel, BeforeValidator, Field, model_validator
 
 from cell.geometry.chain import Chain, Joint, pose_from_rpy
 from cell.geometry.pose import Pose
-from cell.station.arm import ArmSettings, Body
+from cell.station.arm import ArmSettings
+from cell.station.body import Body
 
 LETTERS = "XYZABC"
+STATUS_INTERVAL = 0.2  # asking more often disturbs the stepping
 Vector = tuple[float, float, float]
 
 
@@ -69,7 +71,8 @@ class MachineSettings(ArmSettings):
         return Body(
             Chain(joints, flange),
             top_speeds=units * [axis.top_speed for axis in axes],
-            radii=np.zeros(len(axes) + 1),
+            capsules=(),
             rest=units * [np.clip(axis.rest or 0.0, *axis.range) for axis in axes],
             room_frame=sum(axis.carries == "part" for axis in axes),
+            sample_time=STATUS_INTERVAL,
         )

@@ -11,7 +11,8 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
 from cell.geometry.chain import Chain
-from cell.station.arm import ArmSettings, Body
+from cell.station.arm import ArmSettings
+from cell.station.body import Body, Shape, capsules_of
 from drivers.arms.base import SerialArm
 from drivers.arms.checks import heard_twice
 
@@ -81,13 +82,14 @@ class MyCobot(SerialArm):
     dh: ClassVar[tuple[tuple[float, float, float, float], ...]]
     """Offset, d, a and alpha, in degrees and millimetres."""
     limits: ClassVar[tuple[tuple[float, float], ...]]
-    radii_mm: ClassVar[tuple[float, ...]]
+    shape: ClassVar[Shape]
+    """The upper arm stands to the side of its Denavit-Hartenberg line, in the plane of the wrist."""
     top_speed = np.radians(150)
 
     @classmethod
     def describe(cls, settings: ArmSettings) -> Body:
         chain = Chain.from_dh(np.multiply(cls.dh, (np.pi / 180, 1e-3, 1e-3, np.pi / 180)), np.radians(cls.limits))
-        return Body(chain, np.full(6, cls.top_speed), np.multiply(cls.radii_mm, 1e-3), rest=np.zeros(6))
+        return Body(chain, np.full(6, cls.top_speed), capsules_of(chain, cls.shape), rest=np.zeros(6))
 
     def _greet(self) -> None:
         self.link.pause(BOOT_TIME)
@@ -172,7 +174,14 @@ class MyCobot280(MyCobot):
         (0, 45.6, 0, 0),
     )
     limits = ((-168, 168), (-135, 135), (-150, 150), (-145, 145), (-155, 160), (-180, 180))
-    radii_mm = (0, 50, 35, 30, 26, 26, 22)
+    shape: ClassVar[Shape] = {
+        "the base": (0, (0, 0, 0), (0, 0, 40), 62),
+        "the shoulder": (1, (0, 0, 70), (0, 0, 131), 38),
+        "the upper arm": (2, (0, -64, 131), (0, -64, 242), 38),
+        "the forearm": (3, (0, 0, 242), (0, 0, 338), 36),
+        "the wrist": (4, (0, -64, 338), (0, -64, 380), 32),
+        "the head": (5, (-10, -64, 413), (25, -64, 413), 30),
+    }
 
 
 class MyCobot320(MyCobot):
@@ -186,4 +195,11 @@ class MyCobot320(MyCobot):
         (0, 65.5, 0, 0),
     )
     limits = ((-168, 168), (-135, 135), (-145, 145), (-145, 145), (-168, 168), (-180, 180))
-    radii_mm = (0, 60, 45, 40, 35, 35, 30)
+    shape: ClassVar[Shape] = {
+        "the base": (0, (0, 0, 0), (0, 0, 55), 80),
+        "the shoulder": (1, (0, 0, 96), (0, 0, 174), 52),
+        "the upper arm": (2, (0, -87, 174), (0, -87, 309), 52),
+        "the forearm": (3, (0, 0, 309), (0, 0, 429), 48),
+        "the wrist": (4, (0, -87, 429), (0, -87, 480), 44),
+        "the head": (5, (0, -72, 524), (0, -125, 524), 40),
+    }

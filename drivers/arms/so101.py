@@ -11,7 +11,8 @@ from pydantic import Field
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
 from cell.geometry.chain import Chain, Joint, pose_from_rpy
-from cell.station.arm import ArmSettings, Body
+from cell.station.arm import ArmSettings
+from cell.station.body import Body, capsules_of
 from drivers.arms.base import SerialArm
 from drivers.arms.checks import heard_twice
 from drivers.arms.feetech import FAULTS, FINE_SPEED, TICKS, VOLTAGE_FAULT, Register, sync_read, sync_write, word
@@ -22,6 +23,13 @@ JOINTS = {  # origin in millimetres; roll, pitch and yaw; limits
     "elbow_flex": ((-112.57, -28, 0), (0, 0, pi / 2), (-1.69, 1.69)),
     "wrist_flex": ((-134.9, 5.2, 0), (0, 0, -pi / 2), (-1.65806, 1.65806)),
     "wrist_roll": ((0, -61.1, 18.1), (pi / 2, 0.0486795, pi), (-2.74385, 2.84121)),
+}
+SHAPE = {
+    "the base": (0, (0, 0, 30), (25, 0, 30), 65),
+    "the shoulder": (1, (66, 0, 42), (69, 0, 117), 35),
+    "the upper arm": (2, (69, 0, 117), (73, 0, 234), 35),
+    "the forearm": (3, (88, 0, 229), (232, 0, 234), 34),
+    "the wrist": (4, (232, 0, 234), (280, 0, 234), 35),
 }
 SERVOS = (1, 2, 3, 4, 5)  # 6, the gripper, is left alone
 MODELS = {777, 2825}
@@ -54,8 +62,8 @@ class So101(SerialArm):
             Joint(name, pose_from_rpy(rpy, np.multiply(origin_mm, 1e-3)), *limits)
             for name, (origin_mm, rpy, limits) in JOINTS.items()
         ]
-        radii = np.array([45, 35, 25, 22, 24, 0]) * 1e-3
-        return Body(Chain(joints), np.full(5, np.radians(120)), radii, rest=np.radians([0, -97, 85, 30, 0]))
+        chain = Chain(joints)
+        return Body(chain, np.full(5, np.radians(120)), capsules_of(chain, SHAPE), np.radians([0, -97, 85, 30, 0]))
 
     def _greet(self) -> None:
         tables = self._read_twice(0, Register.TORQUE)

@@ -1,11 +1,14 @@
 """What the true arm touches. It shares no code and no margin with the guard that it checks: here the arm is balls."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
+from cell.station.body import Capsule
 from cell.station.layout import Layout
 from drivers.sim.world import World
 
@@ -14,15 +17,15 @@ BALLS_A_LINK = 16
 
 def contacts(layout: Layout, joints: Array, flange_from_camera: Pose, world: World) -> Iterator[str]:
     """What touches what, in any of (m, n) true postures. A part counts as its bounding box."""
-    frames, radii = layout.chain.frames(joints), layout.body.radii
-    origins, flange, room = frames[..., :3, 3], frames[:, -1, :3], frames[:, layout.body.room_frame, :3]
-    links = {f"link {i}": (_balls(origins[:, i], origins[:, i + 1]), radii[i]) for i in np.flatnonzero(radii)}
-    hand = {
-        "the tool": (_balls(origins[:, -1], flange @ (*layout.tool_tip, 1)), layout.tool_radius),
-        "the camera": ((flange @ (*flange_from_camera.translation, 1))[:, None], layout.camera_radius),
-    }
-    for name, (centres, radius) in (links | hand).items():
-        if name not in {"link 0", "link 1"} and centres[..., 2].min() < world.table_z + radius:  # those stand on it
+    # The last posture is all zeros. What overlaps there is bolted together.
+    frames = layout.chain.frames(np.vstack([joints, np.zeros(len(layout.chain))]))[..., :3, :]
+    tool, _, camera = layout.hand
+    hand = tool, replace(camera, ends=np.array([flange_from_camera.translation] * 2))
+    balls = {capsule: _balls(capsule, frames[:, capsule.link]) for capsule in (*layout.body.capsules, *hand)}
+    room = frames[:-1, layout.body.room_frame]
+    for capsule in (capsule for capsule in balls if capsule.link):  # the base cannot run into anything
+        name, centres, radius = capsule.name, balls[capsule][:-1], capsule.radius
+        if centres[..., 2].min() < world.table_z + radius:
             yield f"{name} hit the table"
         for body in world.bodies:
             if _touch(body.base_from_part.inverse().apply(centres), radius, body.mesh.bounds):
@@ -30,15 +33,14 @@ def contacts(layout: Layout, joints: Array, flange_from_camera: Pose, world: Wor
         for box_name, box in layout.keep_out.items():
             if _touch((centres - room[:, None, :, 3]) @ room[..., :3], radius, box):
                 yield f"{name} hit {box_name}"
-    for name, (centres, radius) in hand.items():
-        for link, (others, thickness) in list(links.items())[:-2]:  # the hand is bolted to the last two
-            overlaps = np.linalg.norm(centres[:, :, None] - others[:, None], axis=-1) < radius + thickness
-            if overlaps.any() and not (name == "the tool" and overlaps[:, 0, -1].all()):  # or to a short wrist
-                yield f"{name} hit {link}"
+    for held, link in product(hand, layout.body.capsules):
+        nearest = np.linalg.norm(balls[held][:, :, None] - balls[link][:, None], axis=-1).min(axis=(1, 2))
+        if nearest[:-1].min() < held.radius + link.radius <= nearest[-1]:
+            yield f"{held.name} hit {link.name}"
 
 
-def _balls(starts: Array, ends: Array) -> Array:
-    return np.linspace(starts, ends, BALLS_A_LINK, axis=1)
+def _balls(capsule: Capsule, frames: Array) -> Array:
+    return np.linspace(capsule.ends[0], capsule.ends[1], BALLS_A_LINK) @ frames[..., :3].swapaxes(1, 2) + frames[:, None, :, 3]
 
 
 def _touch(centres: Array, radius: float, box: Array) -> bool:

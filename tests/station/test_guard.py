@@ -13,7 +13,7 @@ from drivers.sim.parts import extrude
 from drivers.sim.world import World, placed
 
 POST = {"keep_out": [{"name": "post", "from_mm": [120, -10, 0], "to_mm": [400, 10, 600]}]}
-LEFT, RIGHT = np.radians([[70, -40, -40, 0, 0, 0], [-50, -40, -40, 0, 0, 0]])
+LEFT, RIGHT = np.radians([[85, -40, -40, 0, 0, 0], [-50, -40, -40, 0, 0, 0]])
 
 
 @given(st.integers(0, 10**6), st.sampled_from(["skew", "parallel", "point"]))
@@ -43,6 +43,13 @@ def test_no_allowed_posture_touches_anything_though_many_others_do(planner_for, 
     assert list(contacts(layout, postures[~allowed], layout.flange_from_camera, World([placed(crate)])))
 
 
+def test_the_mycobots_upper_arm_stands_to_the_side(planner_for):
+    """The maker's URDF has its housings from 33 mm out along the shoulder's axis."""
+    beside = {"from_mm": [-20, -200, 150], "to_mm": [20, -95, 220]}
+    assert not planner_for(safety={"keep_out": [beside]}).guard.allows(np.zeros((1, 6)))
+    assert planner_for(safety={"keep_out": [beside]}).guard.allows(np.radians([[160, 0, 0, 0, 0, 0]]))
+
+
 def test_a_path_with_safe_ends_is_refused_and_a_detour_found(planner_for):
     guard = planner_for(safety=POST).guard
     assert guard.allows(np.array([LEFT, RIGHT])).all()
@@ -58,7 +65,7 @@ def test_a_path_with_safe_ends_is_refused_and_a_detour_found(planner_for):
     [
         ([90, -110, -30, 0, 0, 0], "would hit the table"),
         ([15, -70, -50, 30, 0, 0], "the parts in the work area"),
-        ([90, 0, 148, 90, 0, 0], "would hit the link"),
+        ([90, 0, 148, 90, 0, 0], "the wrist would hit the upper arm"),
         ([0, 0, 0, 0, 0, 150], "J6 may not go to 150"),
     ],
 )

@@ -9,12 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from cell.core.arrays import Array
-from drivers.arms.ar4 import STEPS_PER_DEGREE, Ar4
+from drivers.arms.ar4 import STEPS_PER_DEGREE, TELEMETRY_TIME, Ar4
 from drivers.arms.link import take_line
 from drivers.sim.firmware.base import Firmware
 from drivers.sim.firmware.mechanics import Grade
 
-TELEMETRY_TIME, HOMING_TIME = 0.05, 8.0
+HOMING_TIME = 8.0
 TRACK_STEPS = 14.2857
 STEP = np.radians(1 / STEPS_PER_DEGREE)
 HELLO = {"DriverModel": "Teensy 4.1", "FirmwareVersion": "8.1", "RobotModel": "AR4", "RobotVersion": "MK3"}

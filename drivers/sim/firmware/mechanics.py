@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from cell.core.arrays import Array
 from cell.core.clock import Clock
-from cell.station.arm import Body
+from cell.station.body import Body
 
 HISTORY = 2000  # strokes kept for questions about the past
 

@@ -84,7 +84,7 @@ def soak(name, moves, seed=0, noise_rate=1e-3):
             except DeviceError as error:
                 tally.failures[re.sub(r"/\S+|-?\d+(\.\d+)?", "#", str(error))[:70]] += 1
                 tally.left_moving += arm.link.is_open and firmware.mechanics.moving
-            tally.worst_overtravel = max(tally.worst_overtravel, beyond(body, firmware.mechanics.motors()))
+            tally.worst_overtravel = max(tally.worst_overtravel, beyond(firmware.body, firmware.mechanics.motors()))
             tally.longest_move = max(tally.longest_move, rig.clock.now() - began)
             if "unplugged" in firmware.faults:
                 rig.clock.sleep(5)

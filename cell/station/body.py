@@ -1,0 +1,85 @@
+"""What an arm declares about its shape and its pace."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import SupportsIndex
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cell.core.arrays import Array
+from cell.core.errors import InputError
+from cell.geometry.chain import Chain
+from cell.geometry.pose import Pose
+
+Shape = Mapping[str, tuple[int, Sequence[float], Sequence[float], float]]
+"""Capsules by name: how many joints move it, its two ends in the base frame with all joints at zero, and its radius.
+Lengths are millimetres."""
+
+
+@dataclass(frozen=True, eq=False)
+class Capsule:
+    """All that is within `radius` of a segment. Its (2, 3) `ends` are in the frame `link` of `Chain.frames`."""
+
+    name: str
+    link: int
+    ends: Array
+    radius: float
+
+
+def capsules_of(chain: Chain, shape: Shape) -> tuple[Capsule, ...]:
+    at_zero = chain.frames(np.zeros(len(chain)))
+    return tuple(
+        Capsule(name, link, Pose(at_zero[link].copy()).inverse().apply(np.divide([start, end], 1000)), radius / 1000)
+        for name, (link, start, end, radius) in shape.items()
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """An arm's geometry and pace.
+
+    `chain` leads from the frame in which the part rests to the flange. Axes that carry the part therefore come first,
+    reversed, and a turntable under a fixed camera is planned like any arm.
+    """
+
+    chain: Chain
+    top_speeds: Array
+    """(n,) radians or metres a second."""
+    capsules: tuple[Capsule, ...]
+    """Between them they hold the whole arm, up to the flange."""
+    rest: Array
+    """(n,) the posture in which torque may be released."""
+    room_frame: int = 0
+    """Which of `chain.frames` is the room's: the number of axes that carry the part."""
+    sample_time: float = 0.0
+    """Seconds between reports of the joints in motion, where the firmware sets that pace."""
+
+    @property
+    def reaction_time(self) -> float:
+        """Seconds for which a wrong motion may go on: until readings confirm it, and the arm has braked."""
+        return 0.25 + 3 * self.sample_time
+
+    @property
+    def units(self) -> Array:
+        """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
+        return np.where(self.chain.slides, 1e-3, np.pi / 180)
+
+    def quote(self, joint: SupportsIndex, value: float) -> str:
+        return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"
+
+    def posture(self, values: ArrayLike) -> Array:
+        joints = np.array(values, float)
+        if joints.shape != (len(self.chain),) or not np.isfinite(joints).all():
+            raise InputError(f"A posture of this arm is {len(self.chain)} finite numbers, not {joints.tolist()}.")
+        return joints
+
+    def past_limits(self, joints: Array) -> str | None:
+        """Why a goal is refused, if it is outside the limits."""
+        chain, quote = self.chain, self.quote
+        for i in np.flatnonzero((joints < chain.lower - 1e-9) | (joints > chain.upper + 1e-9)).tolist():
+            return (
+                f"{chain.names[i]} may not go to {quote(i, joints[i])}: its limits are "
+                f"{quote(i, chain.lower[i])} and {quote(i, chain.upper[i])}. Nothing was sent."
+            )
+        return None
