@@ -59,9 +59,7 @@ class EdgeMap(NamedTuple):
 
 def map_edges(edges: EdgePoints, lens: Lens) -> EdgeMap:
     grid, (left, top), (right, bottom) = _ray_grid(lens)
-    found = np.empty((len(edges.pixels), 5), np.float32)
-    found[:, :2], found[:, 2:4] = edges.pixels, edges.gradients
-    found[:, 4] = 0 if edges.brightness is None else edges.brightness
+    found = edges.table
     if len(found) > MAX_POINTS - 1:
         found = found[np.sort(np.argpartition(-np.hypot(found[:, 2], found[:, 3]), MAX_POINTS - 1)[: MAX_POINTS - 1])]
     order, chains = _link(found, float(edges.noise), lens.width, lens.height)

@@ -20,6 +20,7 @@ from cell.mixture.likelihood import evidence, responsibility
 PARTNERS = 3  # views in which a ray is followed
 LEAST_PARALLAX = 0.08  # sine of the angle between two sight planes, below which they fix no depth
 RARE = 9.0  # edges in a thicker crowd start nothing, though they may support what others start
+BOLD = 22.0  # a run's length times its contrast; noise makes less
 LANDMARK = 12  # straight runs this long are kept even on the table: they steady the poses, and some are the part's foot
 
 
@@ -47,8 +48,8 @@ def propose(views: Views, view: int, neighbours: Array, space: Space, least: flo
     parallax, eye, free_run = np.empty(len(neighbours)), viewpoint(views.poses[view]), 0
     for k in range(1, views.counts[view] - 1):
         edge = views.points[view, k]
-        usable = views.claims[view, k] == FREE and edge.chain == views.points[view, k + 1].chain and edge.rarity > RARE / 3
-        free_run = free_run + 1 if usable and edge.straight >= shortest else 0
+        usable = views.claims[view, k] == FREE and edge.chain == views.points[view, k + 1].chain and edge.rarity > RARE / 2
+        free_run = free_run + 1 if usable and edge.straight >= shortest and edge.straight * edge.contrast > BOLD else 0
         if free_run < 3:
             continue
         free_run = 3 - piece_length(views.blur[view])
@@ -107,7 +108,7 @@ def _table_evidence(
     """Only views that would notice a height may vote, and a mark on the table keeps its contrast."""
     score = 0.0
     for j in range(len(neighbours)):
-        if parallax[j] > LEAST_PARALLAX and -3 < score < 10:
+        if parallax[j] > LEAST_PARALLAX and -2 < score < 4.5:
             point, ratio = match_one(views, neighbours[j], mean, tangent, 0.3, met)
             if ratio >= 0:
                 alike = 0.5 < views.points[neighbours[j], point].contrast / contrast < 2
@@ -144,7 +145,7 @@ def _sweep(
         baseline = minus(viewpoint(views.poses[other]), eye)
         for i in range(walk(views.cells[other], x0, y0, x1, y1, crossed)):
             k = crossed[i]
-            if views.claims[other, k] & (TABLE | TAKEN):
+            if views.claims[other, k] != FREE or views.points[other, k].rarity < RARE / 2:
                 continue
             second = sight_plane(views, other, k)
             depth, tangent = dot(second, baseline) / dot(second, ray), unit(cross(plane, second))
@@ -160,7 +161,7 @@ def _vote(views: Views, neighbours: Array, partner: int, mean: Vector, tangent: 
     """The neighbours' evidence, nearest first; it stops early once a proposal is hopeless."""
     score = 0.0
     for other in neighbours:
-        if other != partner and score > -2:
+        if other != partner and score > -1.3 - 0.8 * (doubt == 0):
             point, ratio = match_one(views, other, mean, tangent, doubt, met)
             if ratio >= 0:
                 score += evidence(0.5, min(ratio, 1.0) if views.claims[other, point] & TAKEN else ratio)

@@ -18,7 +18,7 @@ from cell.geometry.pose import Pose
 from cell.learning.assembly import assemble, empty_model
 from cell.learning.corrections import error_in_pixels
 from cell.learning.focus import LEAST_SPAN, fault_in, find_focus
-from cell.learning.scan import SHARP, Scan
+from cell.learning.scan import LONG_RUN, SHARP, Scan
 from cell.learning.symmetry import find_symmetry
 from cell.learning.views import MAX_KEY_VIEWS, KeyViews
 from cell.mixture.model import Model
@@ -28,7 +28,7 @@ CHECKS = (10, 20, 40)  # numbers of key views at which the poses are checked, un
 VAGUE = 0.013  # radians by which the coarsest search lets a view be off
 ALIKE = math.radians(2.5)  # a view this near to a key view tells nothing new about depth
 BOLD_POINTS = 1600
-LONG_RUN = 20
+SOWING = 0.3  # radians from the views that have proposed components, beyond which a view proposes its own
 SETTLING = 6  # views
 
 
@@ -86,7 +86,7 @@ class Learner:
         if edges is None:
             edges = find_edges(picture, self._window(picture.lens, frame.base_from_camera))
         elif frame.lens and frame.lens != picture.lens:
-            edges = replace(edges, pixels=picture.lens.project(frame.lens.rays(edges.pixels)))
+            edges = edges.seen_through(frame.lens, picture.lens)
         self._key_views.add(name, frame.base_from_camera, map_edges(edges, picture.lens), SHARP)
         self.views, self._lens, self._model = self.views + 1, picture.lens, None
         if self._scan:
@@ -145,8 +145,10 @@ class Learner:
         if self._poses_hold:
             scan.align(view)
         gaps = scan.angles.min(axis=1)
-        if gaps[view] >= ALIKE:
-            scan.give_birth(view, 3 if self._poses_hold else LONG_RUN)
+        if gaps[view] >= ALIKE and not self._poses_hold:
+            scan.give_birth(view, LONG_RUN)
+        elif gaps[view] >= ALIKE and scan.angles[view, self._key_views.views.sown].min(initial=math.inf) > SOWING:
+            scan.give_birth(view)
         scan.round(adjust=self._poses_hold and self.views % 8 == 0)
         if gaps[view] < ALIKE or view == MAX_KEY_VIEWS:
             leaving = view if gaps[view] < ALIKE else int(gaps.argmin())
@@ -173,15 +175,15 @@ class Learner:
                 key_views.views.poses[:], agreement = bold.key_views.views.poses, bold.agreement()
                 self._scan = scan = Scan(key_views, focus, self.table_z, self.box)
                 scan.error, scan.pieces = bold.error, bold.pieces
-                scan.round()
+                scan.round(afresh=True)
         self._poses_hold = agreement >= 0.5
         if self._poses_hold:
             scan.round(adjust=True)
             scan.close_in()
-            scan.sow(range(0, len(key_views), 2))
+            scan.sow(range(0, len(key_views), max(2, len(key_views) // 6)))
 
     def _polish(self, scan: Scan) -> None:
-        scan.round()
+        scan.round(afresh=True)
         for view in np.flatnonzero(scan.explained() < 0.7):
             scan.align(int(view))
         scan.round(adjust=True)
@@ -191,7 +193,8 @@ class Learner:
                 self.rejected.append(self._key_views.names[view])
                 scan.retire(int(view), fold=False)
         scan.close_in()
-        scan.sow(range(1, len(self._key_views) * 2 // 3, 2) if self._poses_hold else range(len(self._key_views)))
+        # The first views had few neighbours when they came, and some views have proposed nothing yet.
+        scan.sow(sorted({*range(1, min(len(self._key_views), 12), 3), *np.flatnonzero(~self._key_views.views.sown)[::FS].tolist()}))
         scan.round(adjust=True)
         for _ in range(4):
             part = scan.part()
@@ -201,6 +204,7 @@ class Learner:
         scan.round(adjust=True)
         scan.level_table()
 
+FS = 3
 DEBUG = False
 _TOO_ALIKE = "The views are too alike to fix any depth. Move the camera around the part, over 30° or more."
 _NO_PART = (

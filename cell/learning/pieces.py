@@ -1,7 +1,6 @@
 """Edge components while they are being learned, and one EM round on them: match, weigh, fit and prune."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from cell.core.kernel import inner, kernel
 from cell.features.edge_map import walk
 from cell.geometry.vectors import Vector, along, dot, perpendiculars, row, set_row, unit, unrotate, viewpoint
 from cell.learning.views import TABLE, TAKEN, Views
-from cell.mixture.likelihood import END_ON, gaussian, project_edge, turn_variance
+from cell.mixture.likelihood import END_ON, edge_density, project_edge, turn_variance
 
 PIECE = 6  # pixels that a component is long
 EDGE_NOISE = 0.35  # pixels
@@ -37,8 +36,7 @@ class Pieces(NamedTuple):
         return Pieces(*(np.concatenate(columns) for columns in zip(self, other, strict=True)))
 
 
-@dataclass(frozen=True)
-class Matches:
+class Matches(NamedTuple):
     """The E-step: (N, V) arrays over components and key views."""
 
     points: Array
@@ -63,7 +61,7 @@ class Matches:
         return np.log(1 - self.detection + self.detection * np.maximum(self.ratios, 0))
 
     def where(self, chosen: Array) -> "Matches":
-        return Matches(self.points[chosen], self.ratios[chosen], self.detection[chosen], self.shares[chosen])
+        return Matches(*(np.ascontiguousarray(table[chosen]) for table in self))
 
 
 @inner
@@ -85,7 +83,7 @@ def match_one(views: Views, view: int, mean: Vector, tangent: Vector, doubt: flo
         turn = edge.nx * ny - edge.ny * nx
         if turn * turn < 10 * turning:
             offset = ((edge.x - x) * edge.nx + (edge.y - y) * edge.ny) * focal
-            ratio = edge.rarity * gaussian(offset, variance) * gaussian(turn, turning)
+            ratio = edge.rarity * edge_density(offset, variance, turn, turning)
             if ratio > best_ratio:
                 best, best_ratio = int(met[i]), ratio
     return best, best_ratio
@@ -183,8 +181,9 @@ def claim(views: Views, view: int, point: int, reach: int, mark: int) -> None:
 def share_out(views: Views, order: Array, points: Array, gains: Array, on_table: Array, least: float) -> Array:
     """Let each image point support one component, best first. Returns the evidence that each is left with."""
     for view in range(len(views.poses)):
-        for k in range(views.counts[view]):
-            views.claims[view, k] &= TABLE
+        claims = views.claims[view]
+        for k in range(np.uintp(views.counts[view])):
+            claims[k] &= TABLE
     left = np.zeros(len(points))
     for i in order:
         rivals, whole, own, own_views = TAKEN if on_table[i] else TAKEN | TABLE, 0.0, 0.0, 0

@@ -1,6 +1,7 @@
 """One scan's state, and the steps that improve it. The learner decides when each is taken."""
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -17,7 +18,9 @@ from cell.learning.views import FREE, KeyViews, angles_between, bearings
 
 SHARP = 0.25  # pixels that a corrected pose is still off
 NEIGHBOURS = 10
-MAX_PIECES = 6000
+LONG_RUN = 20  # points
+MAX_PIECES = 4000
+MAX_MARKS = 450
 MOST_SHIFT = 1.2  # what a usual gamma does to a lens that blurs by a pixel
 TABLE_DOUBT = 0.02  # of the distance: how far the table may be from its stated height
 
@@ -27,13 +30,13 @@ class Scan:
         """`bounds` (2, 3) hold the part, if the user gave any. The poses are taken to be `blur` pixels off."""
         self.key_views, self.focus, self.table_z, self.bounds = key_views, focus, table_z, bounds
         self.resolution = focus.distance / float(np.median(key_views.views.pinholes[:, 0]))
-        key_views.views.claims[:], key_views.views.blur[:] = FREE, blur
+        key_views.views.claims[:], key_views.views.blur[:], key_views.views.sown[:] = FREE, blur, False
         self.error = ArmError(0.7 * blur * self.resolution, 0.7 * blur * self.resolution / self.focus.distance)
         self.table = 0.0, 0.0, math.nan if self.table_z is None else float(self.table_z)
         self.box = self.widest_box
         self.pieces = Pieces.born(np.empty((0, 3)), np.empty((0, 3)))
         self.evidence = self.deviations = np.empty(0)
-        self.matches = self._match(self.pieces)
+        self._keep(Matches.weighed(*self._match(self.pieces), self._nearness))
 
     @property
     def widest_box(self) -> Array:
@@ -59,22 +62,24 @@ class Scan:
     def on_table(self) -> Array:
         return self.space.heights(self.pieces.means) < 2 * self.resolution + self.deviations
 
+    @property
     def _nearness(self) -> Array:
         angles = self.angles
         width = np.clip(np.median(np.sort(angles, axis=1)[:, min(3, len(angles) - 2)]), 0.25, 0.7)
         return np.exp(-0.5 * (angles / width) ** 2, dtype=np.float32)
 
-    def _match(self, pieces: Pieces) -> Matches:
-        return Matches.weighed(*match_all(self.key_views.views, pieces.means, pieces.tangents, 0), self._nearness())
+    def _match(self, pieces: Pieces, first_view: int = 0) -> tuple[Array, Array]:
+        return match_all(self.key_views.views, pieces.means, pieces.tangents, first_view)
 
     def give_birth(self, view: int, shortest: int = 3) -> None:
         """Add the components that one view proposes. They are on trial until the next round."""
         angles = self.angles[view]
+        self.key_views.views.sown[view] |= shortest < LONG_RUN
         neighbours = np.argsort(np.where(angles < 0.1, angles + 1, angles))[: min(NEIGHBOURS, len(angles) - 1)]
         least = min(7.0, 1.8 * len(neighbours)) * self._sharpness()
         self._add(Pieces.born(*propose(self.key_views.views, view, neighbours, self.space, least, shortest)))
 
-    def sow(self, views: range, shortest: int = 3) -> None:
+    def sow(self, views: Iterable[int], shortest: int = 3) -> None:
         for view in views:
             self.give_birth(view, shortest)
             self.round()
@@ -88,17 +93,33 @@ class Scan:
         self._add(Pieces.born(means[vacant], tangents[vacant]))
 
     def _add(self, newcomers: Pieces) -> None:
-        matches = self._match(newcomers)
-        fit_all(self.key_views.views, newcomers, matches.points, matches.shares)
-        self.pieces = self.pieces.joined(newcomers)
+        self._catch_up()
+        first = Matches.weighed(*self._match(newcomers), self._nearness)
+        fit_all(self.key_views.views, newcomers, first.points, first.shares)
+        newcomers = newcomers.where(first.gains.sum(axis=1) > 0.4 * self._least_evidence)
+        points, ratios = self._match(newcomers)
+        self.pieces, self._points, self._ratios = self.pieces.joined(newcomers), np.vstack([self._points, points]), np.vstack([self._ratios, ratios])
+
+    def _catch_up(self) -> None:
+        """Match the components in the views that have come since the last round."""
+        if (known := self._points.shape[1]) < len(self.key_views):
+            points, ratios = self._match(self.pieces, known)
+            self._points, self._ratios = np.hstack([self._points, points]), np.hstack([self._ratios, ratios])
+
+    @property
+    def _least_evidence(self) -> float:
+        return min(10.0, 1.5 * len(self.key_views)) * self._sharpness()
 
     def _sharpness(self) -> float:
         """How much evidence a view can give at the present blur, as a share of what a sharp one gives."""
         return 1 / (1 + 0.25 * max(self.blur - SHARP, 0))
 
-    def round(self, adjust: bool = False) -> None:
-        """E-step, M-step and pruning. With `adjust`, the M-step moves the poses too."""
-        views, matches = self.key_views.views, self._match(self.pieces)
+    def round(self, afresh: bool = False, adjust: bool = False) -> None:
+        """E-step, M-step and pruning. Old matches stand unless `afresh`. With `adjust`, the M-step moves the poses too."""
+        if afresh or adjust:
+            self._points, self._ratios = self._match(self.pieces)
+        self._catch_up()
+        views, matches = self.key_views.views, Matches.weighed(self._points, self._ratios, self._nearness)
         if adjust and len(matches.points) >= 10:
             self.error = adjust_views(self.key_views, self.pieces, matches, self.error, self.focus.distance)
         self.deviations = fit_all(views, self.pieces, matches.points, matches.shares)
@@ -107,11 +128,19 @@ class Scan:
         inside &= self.pieces.means[:, 2] > self.space.low[2]
         sound = np.flatnonzero(inside & (self.deviations < self.resolution * (1 + 2 * self.blur)))
         order = sound[np.argsort(-gains[sound].sum(axis=1), kind="stable")]
-        least = min(10.0, 1.5 * len(self.key_views)) * self._sharpness()
-        evidence = share_out(views, order, matches.points, gains, self.on_table, least)
-        kept = np.sort(order[evidence[order] > 0][:MAX_PIECES])
-        self.pieces, self.matches = self.pieces.where(kept), matches.where(kept)
+        on_table = self.on_table
+        evidence = share_out(views, order, matches.points, gains, on_table, self._least_evidence)
+        kept = order[evidence[order] > 0][:MAX_PIECES]
+        # Of the table's marks, only those around the part are needed: its foot, its shadows, and some to steady the poses.
+        marks = kept[on_table[kept]]
+        off = np.linalg.norm(self.pieces.means[marks] - self.box.mean(axis=0), axis=1) / evidence[marks] ** 0.3
+        kept = np.setdiff1d(kept, marks[np.argsort(off, kind="stable")[MAX_MARKS:]])
+        self.pieces = self.pieces.where(kept)
+        self._keep(matches.where(kept))
         self.evidence, self.deviations = evidence[kept], self.deviations[kept]
+
+    def _keep(self, matches: Matches) -> None:
+        self.matches, self._points, self._ratios = matches, matches.points, matches.ratios
 
     def undo_gamma(self, part: Array) -> None:
         pieces, matches = self.pieces.where(part), self.matches.where(part)
@@ -130,6 +159,7 @@ class Scan:
         count, vague = len(self.key_views), self.error
         for done, blur in enumerate(np.geomspace(self.blur, SHARP, round(math.log2(self.blur / SHARP)) + 1)):
             self.key_views.views.blur[:] = blur
+            self.round(afresh=True)
             self.sow(range(done % 2, count, max(2, count // 5)))
             for _ in range(3):
                 self.round(adjust=True)
@@ -207,5 +237,5 @@ class Scan:
             fold_view(self.key_views.views, view, self.pieces, self.matches.points, self.matches.shares)
         columns = np.arange(len(self.key_views))
         columns[view] = columns[-1]
-        self.matches = self.matches.where(np.s_[:, columns[:-1]])
+        self._keep(self.matches.where(np.s_[:, columns[:-1]]))
         self.key_views.remove(view)

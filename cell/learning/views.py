@@ -6,7 +6,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
-from cell.features.edge_map import MAX_POINTS, POINT, EdgeMap
+from cell.features.edge_map import POINT, EdgeMap
 from cell.geometry.pose import Pose
 
 MAX_KEY_VIEWS = 64
@@ -27,6 +27,8 @@ class Views(NamedTuple):
     """For each point, bits that say what explains it: TABLE, TAKEN by a component, or neither."""
     blur: Array
     """Pixels by which each pose may still be off."""
+    sown: Array
+    """Whether each view has proposed components from all its edges."""
 
 
 class KeyViews:
@@ -40,13 +42,14 @@ class KeyViews:
         self.edge_shift = 0.0
         """As in `Model`. The points have been moved back by it."""
         self._stack = Views(
-            np.zeros((rows, MAX_POINTS), POINT),
+            np.zeros((rows, 1), POINT),
             np.zeros(rows, np.int64),
             np.zeros((rows, 1, 1), np.uint16),
             np.zeros((rows, 3)),
             np.zeros((rows, 4, 4)),
-            np.zeros((rows, MAX_POINTS), np.uint8),
+            np.zeros((rows, 1), np.uint8),
             np.zeros(rows),
+            np.zeros(rows, bool),
         )
 
     def __len__(self) -> int:
@@ -68,15 +71,14 @@ class KeyViews:
 
     def add(self, name: str, base_from_camera: Pose, edge_map: EdgeMap, blur: float) -> None:
         index, count, (height, width) = len(self), len(edge_map.points), edge_map.cells.shape
-        if height > self._stack.cells.shape[1] or width > self._stack.cells.shape[2]:
-            old = self._stack.cells
-            cells = np.zeros(np.maximum(old.shape, (0, height, width)), np.uint16)
-            cells[:index, : old.shape[1], : old.shape[2]] = old[:index]
-            self._stack = self._stack._replace(cells=cells)
-        stack = self._stack
+        self._stack = stack = self._stack._replace(
+            points=_roomy(self._stack.points, index, (count,), 1.4),
+            claims=_roomy(self._stack.claims, index, (count,), 1.4),
+            cells=_roomy(self._stack.cells, index, (height, width), 1),
+        )
         stack.points.view(np.uint8)[index, : edge_map.points.nbytes] = edge_map.points.view(np.uint8)
-        stack.counts[index], stack.claims[index], stack.cells[index] = count, FREE, 0
-        stack.cells[index, :height, :width] = edge_map.cells
+        stack.counts[index], stack.claims[index], stack.sown[index] = count, FREE, False
+        stack.cells[index, :height, :width], stack.cells[index, height:], stack.cells[index, :, width:] = edge_map.cells, 0, 0
         stack.pinholes[index] = edge_map.focal, edge_map.cx, edge_map.cy
         stack.poses[index], stack.blur[index] = base_from_camera.inverse().matrix, blur
         self.names.append(name)
@@ -101,6 +103,16 @@ class KeyViews:
         for column in (*self._stack, self.names, self.reported):
             column[index] = column[len(self) - 1]
         del self.names[-1], self.reported[-1]
+
+
+def _roomy(stack: Array, used: int, shape: tuple[int, ...], spare: float) -> Array:
+    """The stack, or a copy of its used rows in a larger one, so that a row holds `shape`."""
+    if np.less_equal(shape, stack.shape[1:]).all():
+        return stack
+    larger = np.zeros(np.maximum(stack.shape, (0, *np.multiply(shape, spare).astype(int))), stack.dtype)
+    kept = stack[:used].view(np.uint8)  # records copy field by field, which is slow
+    larger.view(np.uint8)[tuple(slice(size) for size in kept.shape)] = kept
+    return larger
 
 
 @inner

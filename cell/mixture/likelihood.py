@@ -35,6 +35,12 @@ def gaussian(offset: float, variance: float) -> float:
 
 
 @inner
+def edge_density(offset: float, variance: float, turn: float, turning: float) -> float:
+    """The product of the Gaussians of an edge's offset and of its turn."""
+    return math.exp(-0.5 * (offset * offset / variance + turn * turn / turning)) / (2 * math.pi * math.sqrt(variance * turning))
+
+
+@inner
 def turn_variance(foreshortening: float, doubt: float) -> float:
     """Of the angle between a component's image and its edge; `doubt` is that of its tangent, in radians."""
     return TURN_NOISE**2 + (doubt / foreshortening) ** 2
