@@ -8,6 +8,7 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from threading import Event
+from typing import Any
 
 from cell.core.errors import CellError, InputError
 from cell.jobs.comparing import Tolerance
@@ -86,30 +87,37 @@ def in_processes(task: Task, paths: Sequence[Path], jobs: int) -> Iterator[Repla
 
 
 def on_cluster(task: Task, paths: Sequence[Path], scheduler: str) -> Iterator[Replayed]:
-    """The scheduler gives a dead worker's recordings to another."""
+    """Dask blames a worker's death on all that the worker held, so what it gives up on runs again, alone."""
     try:
-        from distributed import Client, wait
+        from distributed import Client, KilledWorker, wait
     except ImportError as error:
         raise InputError("--scheduler needs Dask. Install it with `pip install 'robot-cell[cluster]'`.") from error
     try:
-        client = Client(scheduler, timeout=PATIENCE, set_as_default=False)
+        client = Client(scheduler, timeout=PATIENCE)
     except (OSError, ValueError) as error:
         raise CellError(f"No Dask scheduler answers at {scheduler}. Check the address. ({error})") from error
     with client:
-        busy = {client.submit(task, path.absolute(), pure=False): path for path in paths}
-        while busy:
+        batches = [list(paths)]
+        busy: dict[Any, Path] = {}
+        while batches or busy:
+            if not busy:
+                batch = batches.pop()
+                busy = {client.submit(task, path.absolute(), pure=False): path for path in batch}
             try:
                 done = wait(list(busy), timeout=PATIENCE, return_when="FIRST_COMPLETED").done
             except TimeoutError as error:
                 if client.nthreads():
                     continue
-                raise CellError(f"{scheduler} has no workers, and {len(busy)} recording(s) are left.") from error
+                raise CellError(f"{scheduler} has no workers. Start some with `dask worker {scheduler}`.") from error
             for future in done:
                 path = busy.pop(future)
                 try:
                     yield replace(future.result(), path=path)
-                except Exception as error:  # such as workers that died again and again, or that lack robot-cell
-                    yield Replayed(path, 1, error=f"The cluster failed on {path}: {type(error).__name__}: {error}")
+                except Exception as error:  # such as workers that die, or that lack robot-cell
+                    if isinstance(error, KilledWorker) and len(batch) > 1:
+                        batches.append([path])
+                    else:
+                        yield Replayed(path, 1, error=f"The cluster failed on {path}: {type(error).__name__}: {error}")
 
 
 def _submit(pool: ProcessPoolExecutor, task: Task, path: Path) -> Future[Replayed]:

@@ -1,0 +1,1 @@
+from tests.jobs.shared import demo, here  # noqa: F401

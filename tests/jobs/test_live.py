@@ -1,0 +1,140 @@
+"""The jobs on a simulated cell, through the Python API."""
+
+from dataclasses import replace
+from itertools import islice
+from threading import Event
+
+import numpy as np
+import pytest
+
+from cell.core.errors import DeviceError, InputError
+from cell.geometry.pose import Pose
+from cell.jobs.demo import Truth
+from cell.jobs.events import Folded, Found, Learned, Notice, Turn
+from cell.jobs.find_live import locate_live, track_live
+from cell.jobs.learn import learn_runs, scans_in
+from cell.jobs.learn_live import learn_live, turn_parts
+from cell.jobs.marks import seen_in
+from cell.mixture.directions import DIRECTIONS
+from cell.mixture.model import Model
+from cell.runs.recording import Recording
+from cell.station.motion import NotConfirmedError
+from cell.station.opening import open_cell
+from cell.station.settings import Settings
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "job.mcap"
+
+
+@pytest.fixture
+def clamp(demo):
+    return Model.load(demo / "model.npz")
+
+
+def of_kind(kind, events):
+    return [event for event in events if isinstance(event, kind)]
+
+
+@pytest.mark.sim_cell(arm="so101")
+def test_a_short_arm_has_the_part_turned_and_the_recording_gives_the_same_model(sim_cell, path):
+    scanned_at = sim_cell.base_from_part(sim_cell.place("clamp"))
+    for event in learn_live(sim_cell.station, "clamp", path, views=18):
+        if isinstance(event, Turn):
+            turn_parts(sim_cell.station.simulation, event)
+    model, recording = event.model, Recording(path)
+    assert event.scans == len(scans_in(recording)) > 1
+    assert np.percentile(Truth(sim_cell, model, scanned_at).edge_errors(), 90) < 0.001
+    assert np.array_equal(list(learn_runs([recording], "clamp"))[-1].model.edges, model.edges)
+    assert sim_cell.collisions() == []
+    with pytest.raises(InputError, match="has been turned"):
+        seen_in(model, recording)
+
+
+def test_a_scan_ends_once_views_add_nothing(sim_cell, path):
+    sim_cell.place("clamp")
+    events = list(learn_live(sim_cell.station, "clamp", path, views=100))
+    assert 12 < events[-1].views < 60 < of_kind(Folded, events)[0].planned
+
+
+@pytest.mark.parametrize(("moved", "remark"), [(0.0, "goes on after view 12"), (0.004, "starts again")])
+def test_an_interrupted_scan_goes_on_unless_the_part_has_moved(sim_cell, path, moved, remark):
+    sim_cell.place("clamp")
+    stop = Event()
+    for event in learn_live(sim_cell.station, "clamp", path, views=16, stop=stop):
+        assert not isinstance(event, Learned)
+        if isinstance(event, Folded) and event.learner.views == 12:
+            stop.set()
+    path.write_bytes(path.read_bytes()[:-100])
+    sim_cell.move("clamp", y=moved)
+    events = list(learn_live(sim_cell.station, "clamp", path, views=16, turns=False, continuing=True))
+    assert remark in of_kind(Notice, events)[0].text
+    assert (events[-1].views, len(Recording(path))) == (16, 28 if moved else 16)
+    assert events[-1].model.base_from_part.translation[1] == pytest.approx(moved, abs=0.001)
+    assert np.array_equal(list(learn_runs([Recording(path)], "clamp"))[-1].model.edges, events[-1].model.edges)
+
+
+def test_a_fault_keeps_the_views_taken_so_far(sim_cell, path):
+    sim_cell.place("clamp")
+    job = learn_live(sim_cell.station, "clamp", path)
+    taken = of_kind(Folded, islice(job, 4))
+    sim_cell.inject("unplugged")
+    with pytest.raises(DeviceError):
+        list(job)
+    recording = Recording(path)
+    assert (len(recording), recording.complete) == (len(taken), True)
+    assert any(traffic.sent for traffic in recording.serial())
+
+
+def test_nothing_moves_or_is_written_before_the_operator_agrees(sim_cell, clamp, path):
+    station, plans = sim_cell.station, []
+    station.motion.confirm, before = plans.append, station.motion.joints()
+    for job in (
+        learn_live(station, "a", path),
+        locate_live(station, [clamp], path),
+        track_live(station, [clamp], path),
+    ):
+        with pytest.raises(NotConfirmedError):
+            next(job)
+    assert len(plans) == 3
+    assert station.motion.joints() == pytest.approx(before, abs=0.002)
+    assert not path.exists()
+
+
+def test_the_tool_hovers_above_the_mark_wherever_the_part_lies(sim_cell, clamp, path):
+    grasp = Pose.from_rotvec((2.2214415, -2.2214415, 0), (0.005, 0, 0.05))
+    sim_cell.place("clamp", 0.17, 0.03, 0.4)
+    list(locate_live(sim_cell.station, [replace(clamp, marks={"grasp": grasp})], path, hover="grasp"))
+    flange = sim_cell.station.look().base_from_flange
+    above = (sim_cell.base_from_part("clamp").inverse() @ flange).translation - grasp.translation
+    assert above[:2] == pytest.approx((0, 0), abs=0.001)
+    assert 0.049 < above[2] < 0.151
+    assert sim_cell.collisions() == []
+
+
+def test_locate_says_what_it_could_not_see(clamp, path):
+    with open_cell(Settings.simulated().changed(work_area={"centre_mm": [250, 0], "size_mm": [200, 2000]})) as station:
+        events = list(locate_live(station, [clamp], path))
+    assert 0 < of_kind(Found, events)[-1].unseen < 1
+    assert "cannot see" in events[-1].text
+
+
+def test_a_doubt_between_twins_is_settled_by_looking_again(clamp, path):
+    with open_cell(Settings.simulated(part="clamp").changed(work_area={"size_mm": [20, 20]})) as station:
+        (view,) = station.planner.survey().views
+        towards = view.base_from_camera.translation - station.layout.spot
+        edges = clamp.edge_components
+        front = edges.where(edges.detection[:, np.argmax(DIRECTIONS @ towards)] > 30)
+        twins = [clamp, replace(clamp, name="hollow-backed", edge_components=front)]
+        first, *_, last = of_kind(Found, locate_live(station, twins, path))
+    assert (first.sightings[0].probability < 0.9, first.final) == (True, False)
+    assert (last.sightings[0].name, last.sightings[0].probability > 0.95, last.final) == ("clamp", True, True)
+
+
+def test_an_arm_moved_by_hand_scans_and_locates(path):
+    with open_cell(Settings.simulated(part="clamp").changed(arm={"manual": True})) as station:
+        station.simulation.guide([view.joints for view in station.planner.around(count=12)])
+        learned = list(learn_live(station, "clamp", path, views=12, turns=False))[-1]
+        (found,) = of_kind(Found, locate_live(station, [learned.model], path, overwrite=True))
+    assert found.sightings[0].base_from_part.translation == pytest.approx((0.18, 0, 0), abs=0.002)
