@@ -50,7 +50,9 @@ class EdgePoints:
         return EdgePoints((self.table + half) * scale - half, self.noise)
 
 
-def find_edges(picture: Picture, window: tuple[slice, slice] = (slice(0, None), slice(0, None)), faintest: float = FAINTEST) -> EdgePoints:
+def find_edges(
+    picture: Picture, window: tuple[slice, slice] = (slice(0, None), slice(0, None)), faintest: float = FAINTEST
+) -> EdgePoints:
     """Every edge point that stands out from the picture's own noise, within a window of rows and columns."""
     grey = picture.grey[window].astype(np.float32)
     if min(grey.shape) <= 2 * BORDER:

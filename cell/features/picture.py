@@ -36,5 +36,7 @@ class Picture:
         if factor == 1:
             return self
         size = self.lens.width // factor, self.lens.height // factor
-        mask = None if self.mask is None else cv2.resize(self.mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
+        mask = (
+            None if self.mask is None else cv2.resize(self.mask * np.uint8(255), size, interpolation=cv2.INTER_AREA) > 0
+        )
         return Picture(cv2.resize(self.grey, size, interpolation=cv2.INTER_AREA), self.lens.resized(*size), mask)

@@ -41,7 +41,9 @@ class Templates:
     """Metres."""
 
     def some(self, share: slice) -> "Templates":
-        return Templates(self.rotations[share].copy(), self.features[share].copy(), self.worth[share].copy(), self.centre, self.cell)
+        return Templates(
+            self.rotations[share].copy(), self.features[share].copy(), self.worth[share].copy(), self.centre, self.cell
+        )
 
 
 def templates_of(model: Model) -> Templates:
@@ -61,7 +63,9 @@ def templates_of(model: Model) -> Templates:
         rays, normals = points / points[:, 2:], np.cross(points, probes["tangent"] @ pose.rotation.T)
         places = np.round(rolls[:, :2] @ rays.T * model.distance / cell).clip(-_MARGIN, _MARGIN)
         x, y = (rolls[:, :2] @ normals.T).transpose(1, 0, 2)
-        features.append(np.dstack([np.round(np.arctan2(y, x) / math.pi * HEADINGS) % HEADINGS, places[:, 1], places[:, 0]]))
+        features.append(
+            np.dstack([np.round(np.arctan2(y, x) / math.pi * HEADINGS) % HEADINGS, places[:, 1], places[:, 0]])
+        )
         rotations.append(rolls @ pose.rotation)
     shaped = np.reshape(features, (-1, FEATURES, 3)).astype(np.int32)
     crossing = 1 - np.abs(np.exp(2j * np.pi * shaped[..., 0] / HEADINGS).mean(axis=1))
@@ -137,7 +141,10 @@ def _stereographic(points: Array) -> Array:
         x, y = _onto_map(point.x, point.y)
         ahead_x, ahead_y = _onto_map(point.x - 1e-4 * point.ny, point.y + 1e-4 * point.nx)
         edgelets[k, 0], edgelets[k, 1], edgelets[k, 2] = x, y, HEADINGS * half_turns(ahead_y - y, x - ahead_x)
-        edgelets[k, 3], edgelets[k, 4] = min(point.rarity / 14, 1.0) * math.sqrt(min(point.contrast / 3, 1.0)), point.straight
+        edgelets[k, 3], edgelets[k, 4] = (
+            min(point.rarity / 14, 1.0) * math.sqrt(min(point.contrast / 3, 1.0)),
+            point.straight,
+        )
     return edgelets
 
 
@@ -172,7 +179,9 @@ def _slide(response: Array, features: Array, worth: Array, least: int, count: in
     sums, offsets, above = np.empty(_RUN, np.uint16), np.empty((len(features), FEATURES), np.int32), 0
     for template in range(len(features)):
         for k in range(FEATURES):
-            offsets[template, k] = (features[template, k, 0] * rows + features[template, k, 1]) * columns + features[template, k, 2]
+            offsets[template, k] = (features[template, k, 0] * rows + features[template, k, 1]) * columns + features[
+                template, k, 2
+            ]
     for start in range(first, last, _RUN):
         length = min(_RUN, last - start)
         for template in range(len(features)):

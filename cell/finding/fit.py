@@ -52,7 +52,14 @@ class Estimate:
 
 
 def fit_pose(
-    model: Model, sight: Sight, start: Array, prior: Prior, support: Support | None, probes: int, sigma: float, blur: float = 1.0
+    model: Model,
+    sight: Sight,
+    start: Array,
+    prior: Prior,
+    support: Support | None,
+    probes: int,
+    sigma: float,
+    blur: float = 1.0,
 ) -> Fit:
     """EM from a start that is about `sigma` pixels off. `blur` is how many times wider than usual the edges are."""
     if support:
@@ -61,7 +68,9 @@ def fit_pose(
         prior = Prior(stepped(prior.pose, inverse(information) @ pull), information)
     # From nearer than it was scanned, the model is coarser than the picture.
     stride = max(blur, min(0.75 * sight.focal * model.resolution / abs(start[2, 3]), 3.0))
-    pose, looked = polish(model.edge_components, start, prior, sight._replace(edge_shift=model.edge_shift), probes, sigma, stride)
+    pose, looked = polish(
+        model.edge_components, start, prior, sight._replace(edge_shift=model.edge_shift), probes, sigma, stride
+    )
     found, missing, share, miss = count_in_model(looked, sight.focal, abs(pose[2, 3]))
     information = observed_information(looked, pose, sight.focal, FINE * stride)
     information *= (FINE * stride) ** 2 / (0.03 + 0.8 * miss**2)  # by the scatter that the edges really have
@@ -104,7 +113,9 @@ def sighting_of(
     in_base = turn @ (covariance + arm_covariance(pose.matrix, found.arm_error)) @ turn.T
     marks = {name: _mark(base_from_part, in_base, mark) for name, mark in model.marks.items()}
     in_base += turn @ spin @ turn.T
-    return Sighting(model.name, pose, probability, covariance + spin, matches, base_from_part, in_base, number, marks=marks)
+    return Sighting(
+        model.name, pose, probability, covariance + spin, matches, base_from_part, in_base, number, marks=marks
+    )
 
 
 def turning(new_from_old: Array) -> Array:

@@ -35,7 +35,9 @@ def fuse_views(searches: Sequence[Search], targets: Collection[Target]) -> list[
         if any(is_same(_carried(reading.fit, last_from[view]), other.fit) for other in fused):
             continue
         seen = [
-            reading if other == view else _look(reading.fit, cameras[other].inverse() @ cameras[view], searches[view], search)
+            reading
+            if other == view
+            else _look(reading.fit, cameras[other].inverse() @ cameras[view], searches[view], search)
             for other, search in enumerate(searches)
         ]
         found = _combine(reading, [(s, searches[i], last_from[i]) for i, s in enumerate(seen) if s and s.odds > -6])
@@ -44,7 +46,12 @@ def fuse_views(searches: Sequence[Search], targets: Collection[Target]) -> list[
             replace(_carried(reading.fit, last_from[view]), camera_from_part=found.camera_from_part.matrix),
             odds[0] + 0.5 * float(np.clip(odds[1:], -4, 4).sum()),  # the views share the light, and so their errors
             sum(s.merit for s in seen if s) / math.sqrt(len(searches)),
-            np.concatenate([s.explains if s else np.zeros(len(o.edge_map.points), bool) for s, o in zip(seen, searches, strict=True)]),
+            np.concatenate(
+                [
+                    s.explains if s else np.zeros(len(o.edge_map.points), bool)
+                    for s, o in zip(seen, searches, strict=True)
+                ]
+            ),
         )
         fused[whole] = found
     return [(verdict, fused[verdict.reading]) for verdict in decide(list(fused))]

@@ -33,7 +33,9 @@ class Locator:
         self.targets = {}
         for model in models:
             if model.name in self.targets:
-                raise InputError(f"Two models are named {model.name!r}. Give each once, or learn one under another name.")
+                raise InputError(
+                    f"Two models are named {model.name!r}. Give each once, or learn one under another name."
+                )
             if not model.edge_components.size:
                 raise InputError(f"The model {model.name!r} has no edges. Learn the part from more views.")
             self.targets[model.name] = Target(model)
@@ -64,7 +66,9 @@ class Locator:
     def fuse(self, frames: Sequence[Frame]) -> list[Sighting]:
         """The parts that several views of a scene at rest show together, in the last view's camera."""
         if not frames or any(frame.base_from_camera is None for frame in frames):
-            raise InputError("Fusing needs pictures that each have a camera pose. Add a poses.csv, or locate each alone.")
+            raise InputError(
+                "Fusing needs pictures that each have a camera pose. Add a poses.csv, or locate each alone."
+            )
         searches = [self.search(frame) for frame in frames]
         return [report(verdict, frames[-1], found) for verdict, found in fuse_views(searches, self.targets.values())]
 

@@ -105,7 +105,9 @@ def choose(components: Components, camera_from_part: Array, most: int) -> Array:
 def _aim(probes: Array, i: int, camera_from_part: Array) -> float:
     """Put a probe where its component lands. Returns the foreshortening."""
     probe = probes[i]
-    point, probe.nx, probe.ny, foreshortening = project_edge(camera_from_part, vector(probe.mean), vector(probe.tangent))
+    point, probe.nx, probe.ny, foreshortening = project_edge(
+        camera_from_part, vector(probe.mean), vector(probe.tangent)
+    )
     probe.x, probe.y, probe.count = point[0] / point[2], point[1] / point[2], -1
     return foreshortening
 
@@ -126,9 +128,7 @@ def _offer(probes: Array, i: int, offset: float, ratio: float, blur: float) -> N
 
 
 @kernel
-def look_in_map(
-    probes: Array, camera_from_part: Array, edge_map: EdgeMap, reach: float, doubt: float
-) -> None:
+def look_in_map(probes: Array, camera_from_part: Array, edge_map: EdgeMap, reach: float, doubt: float) -> None:
     """Gather the edge points within `reach` pixels. `doubt` is how far the pose may be turned, in radians."""
     met, focal = np.empty(64, np.uint16), edge_map.focal
     for i in range(len(probes)):
@@ -188,7 +188,9 @@ def look_in_picture(
             ratio = 24 * stride * gaussian(turn, turning + (0.25 / steep) ** 2) / (crowd * math.sqrt(crowd))
             blur = max((after - before) * stride / SHARP_WIDTH, 1.0)
             shift = sight.edge_shift * blur * blur * slope[j] / stride / (level[j] / 3 + 10)
-            _offer(probes, i, ((before + after) / 2 - reach - 3) * stride + shift, ratio, (BLUR_NOISE * (blur - 1)) ** 2)
+            _offer(
+                probes, i, ((before + after) / 2 - reach - 3) * stride + shift, ratio, (BLUR_NOISE * (blur - 1)) ** 2
+            )
 
 
 @inner
@@ -219,7 +221,10 @@ def silence_doubles(probes: Array, camera_from_part: Array, focal: float) -> Non
             other = probes[j]
             dx, dy = other.x - mine.x, other.y - mine.y
             if dx * dx + dy * dy < reach * reach and other.strand != mine.strand:
-                gap, parallel = abs(dx * mine.nx + dy * mine.ny) * focal, abs(mine.nx * other.ny - mine.ny * other.nx) < 0.25
+                gap, parallel = (
+                    abs(dx * mine.nx + dy * mine.ny) * focal,
+                    abs(mine.nx * other.ny - mine.ny * other.nx) < 0.25,
+                )
                 if parallel and gap < 2.2:
                     probes[i if standing[i] < standing[j] else j].count = -1
 

@@ -46,6 +46,7 @@ class Verdict:
 def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
     edges = fit.model.edge_components
     explained, overrun, foreign, explains = count_in_picture(edges, fit.camera_from_part, edge_map)
+    foreign = min(foreign, 3.0) if fit.model.from_cad else foreign
     familiar = math.log(min(fit.model.scanned[seen_from(edges, fit.camera_from_part)], 1) + 0.01)
     odds = (
         9.5 * math.log1p(min(explained, 20))
@@ -77,19 +78,29 @@ def decide(readings: Sequence[Reading]) -> list[Verdict]:
         left = [reading for reading in left[1:] if reading not in contested]
         shares = np.exp([rival.merit - best.merit for rival in rivals])
         shares *= 1 / (1 + math.exp(-best.odds)) / shares.sum()
-        others = [(rival, float(share)) for rival, share in zip(rivals[1:], shares[1:], strict=True) if share > LEAST_ALTERNATIVE]
+        others = [
+            (rival, float(share))
+            for rival, share in zip(rivals[1:], shares[1:], strict=True)
+            if share > LEAST_ALTERNATIVE
+        ]
         if shares[0] > LEAST_PROBABILITY:
             verdicts.append(Verdict(best, float(shares[0]), others))
     return verdicts
 
 
 def is_same(first: Fit, second: Fit) -> bool:
-    return first.model is second.model and first.model.apart(first.camera_from_part[None], second.camera_from_part)[0] < 0.1
+    return (
+        first.model is second.model
+        and first.model.apart(first.camera_from_part[None], second.camera_from_part)[0] < 0.1
+    )
 
 
 def overlap(first: Fit, second: Fit) -> bool:
     """Whether two parts would stand in the same space."""
-    gap = first.camera_from_part[:3] @ (*first.model.centre, 1) - second.camera_from_part[:3] @ (*second.model.centre, 1)
+    gap = first.camera_from_part[:3] @ (*first.model.centre, 1) - second.camera_from_part[:3] @ (
+        *second.model.centre,
+        1,
+    )
     thickness = np.ptp(first.model.bounds, axis=0).min() + np.ptp(second.model.bounds, axis=0).min()
     return bool(np.linalg.norm(gap) < 0.4 * thickness)
 

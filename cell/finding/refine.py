@@ -16,7 +16,13 @@ FINE = 0.45  # pixels by which a well fitted component misses its edge
 
 @kernel
 def screen(
-    components: Components, poses: Array, information: Array, edge_map: EdgeMap, probe_count: int, slack: float, last: float
+    components: Components,
+    poses: Array,
+    information: Array,
+    edge_map: EdgeMap,
+    probe_count: int,
+    slack: float,
+    last: float,
 ) -> Array:
     """Improve many poses in place, from a scatter of `slack` metres down to one of `last` pixels, and score them.
 
@@ -42,7 +48,9 @@ def screen(
                 look_in_map(probes, pose, edge_map, 2.2 * sigma, doubt)
                 pose, _ = climb(probes, pose, prior, edge_map.focal, sigma, 0.6 * sigma, 3)
                 sigma, doubt = 0.5 * sigma, 0.6 * doubt
-            scores[i] = expect(probes, pose, edge_map.focal, last)[0] * min(span * edge_map.focal / pose[2, 3], 1200 / probe_count)
+            scores[i] = expect(probes, pose, edge_map.focal, last)[0] * min(
+                span * edge_map.focal / pose[2, 3], 1200 / probe_count
+            )
             for j in range(12):
                 poses[i, j // 4, j % 4] = pose[j // 4, j % 4]
     return scores

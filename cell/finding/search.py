@@ -167,7 +167,9 @@ def _promising(starts: list[Start]) -> list[Start]:
     scores, sizes = np.array([(start.score, start.model.diameter) for start in starts]).T
     rays = centres[:, :2] / centres[:, 2:]
     close = np.linalg.norm(rays[:, None] - rays, axis=2) < 0.3 * np.minimum.outer(*[sizes / centres[:, 2]] * 2)
-    return [start for start, best in zip(starts, (close * scores).max(axis=1), strict=True) if start.score >= 0.55 * best]
+    return [
+        start for start, best in zip(starts, (close * scores).max(axis=1), strict=True) if start.score >= 0.55 * best
+    ]
 
 
 def _distinct(model: Model, poses: Array, scores: Array, plane: Array | None, most: int = FINALISTS) -> list[Start]:

@@ -60,7 +60,9 @@ class Support:
 
 
 @kernel
-def _offence(table_from_camera: Array, plane: Array, pose: Array, position: float, angle: float) -> tuple[Array, Array, Array]:
+def _offence(
+    table_from_camera: Array, plane: Array, pose: Array, position: float, angle: float
+) -> tuple[Array, Array, Array]:
     """The rise and the two tilts that would set the part on the table; their 3×6 directions; their variances."""
     step, directions, variances = np.empty(3), np.zeros((3, 6)), np.full(3, angle * angle)
     up, (x, y, _) = row(table_from_camera, 2), rotate(table_from_camera, rotate(pose, vector(plane)))

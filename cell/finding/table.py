@@ -52,12 +52,16 @@ def _rest(model: Model, plane: Array) -> Rest:
     towards = np.dstack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
     nearest = np.argmax(towards @ rotation @ DIRECTIONS.T, axis=2)
     tangents = edges.tangents @ rotation.T
-    merit = np.cumsum(edges.weights * edges.detection[:, nearest[2:, ::3]].mean(axis=(1, 2)) * (abs(tangents[:, 2]) < 0.9))
+    merit = np.cumsum(
+        edges.weights * edges.detection[:, nearest[2:, ::3]].mean(axis=(1, 2)) * (abs(tangents[:, 2]) < 0.9)
+    )
     chosen = np.unique(np.searchsorted(merit, (np.arange(VOTERS) + 0.5) * merit[-1] / VOTERS))
     x, y, z = tangents[chosen].T
     voters = np.column_stack([table_from_part.apply(edges.means[chosen]), np.arctan2(y, x), z / np.hypot(x, y)])
     detection = edges.detection[chosen][:, nearest] / 255
-    detection = np.ascontiguousarray(detection / np.sqrt(detection.mean(axis=0) + 0.05), np.float32)  # fair to plain sides
+    detection = np.ascontiguousarray(
+        detection / np.sqrt(detection.mean(axis=0) + 0.05), np.float32
+    )  # fair to plain sides
     return Rest(table_from_part, voters, detection, model.diameter / CELLS, FARTHEST * model.distance)
 
 
@@ -93,7 +97,12 @@ def propose_on_table(rest: Rest, edgelets: Array, table_from_camera: Pose, count
     peaks = _peaks(votes, count)
     yaws = (peaks[:, 2] + 0.5) * 2 * np.pi / YAWS
     places = np.tile(np.eye(4), (len(peaks), 1, 1))
-    places[:, 0, 0], places[:, 0, 1], places[:, 1, 0], places[:, 1, 1] = np.cos(yaws), -np.sin(yaws), np.sin(yaws), np.cos(yaws)
+    places[:, 0, 0], places[:, 0, 1], places[:, 1, 0], places[:, 1, 1] = (
+        np.cos(yaws),
+        -np.sin(yaws),
+        np.sin(yaws),
+        np.cos(yaws),
+    )
     places[:, :2, 3] = low + (peaks[:, 1::-1] + 1) * rest.cell
     return table_from_camera.inverse().matrix @ places @ rest.table_from_part.matrix
 
@@ -120,7 +129,10 @@ def _vote(votes: Array, edgelets: Array, voters: Array, detection: Array, eye: A
             x, y = voters[j, 0] / cell, voters[j, 1] / cell
             for side in (-1.0, 1.0):
                 yaw = edgelet[2] - voters[j, 3] + side * apart
-                cos, sin = base_cos * apart_cos - side * base_sin * apart_sin, base_sin * apart_cos + side * base_cos * apart_sin
+                cos, sin = (
+                    base_cos * apart_cos - side * base_sin * apart_sin,
+                    base_sin * apart_cos + side * base_cos * apart_sin,
+                )
                 across = eye[0] + edgelet[0] * descent - (cos * x - sin * y)
                 down = eye[1] + edgelet[1] * descent - (sin * x + cos * y)
                 if 0 <= across < columns and 0 <= down < rows:
@@ -155,9 +167,16 @@ def _peaks(votes: Array, count: int) -> Array:
                 height = votes[down, across, turn]
                 is_peak = height > max(floor, heights[weakest])
                 for near in range(27 if is_peak else 0):
-                    is_peak &= height >= votes[down + near // 9 - 1, across + near // 3 % 3 - 1, (turn + near % 3 - 1) % YAWS]
+                    is_peak &= (
+                        height >= votes[down + near // 9 - 1, across + near // 3 % 3 - 1, (turn + near % 3 - 1) % YAWS]
+                    )
                 if is_peak:
-                    found[weakest, 0], found[weakest, 1], found[weakest, 2], heights[weakest] = down, across, turn, height
+                    found[weakest, 0], found[weakest, 1], found[weakest, 2], heights[weakest] = (
+                        down,
+                        across,
+                        turn,
+                        height,
+                    )
                     weakest = 0
                     for i in range(count):
                         weakest = i if heights[i] < heights[weakest] else weakest

@@ -43,7 +43,11 @@ def count_in_model(probes: Array, focal: float, depth: float) -> tuple[float, fl
 @kernel
 def _outermost(probes: Array, focal: float) -> Array:
     """Which probes have the whole part on one side of them."""
-    x, y, outermost = np.empty(len(probes), np.float32), np.empty(len(probes), np.float32), np.empty(len(probes), np.bool_)
+    x, y, outermost = (
+        np.empty(len(probes), np.float32),
+        np.empty(len(probes), np.float32),
+        np.empty(len(probes), np.bool_),
+    )
     for i in range(len(probes)):
         x[i], y[i] = probes[i].x * focal, probes[i].y * focal
     for i in range(len(probes)):
@@ -62,7 +66,9 @@ def _saturated(length: float) -> float:
 
 
 @kernel
-def count_in_picture(components: Components, camera_from_part: Array, edge_map: EdgeMap) -> tuple[float, float, float, Array]:
+def count_in_picture(
+    components: Components, camera_from_part: Array, edge_map: EdgeMap
+) -> tuple[float, float, float, Array]:
     """The image edges that the model explains; those of them that run on where the model's edge ends; the clear ones
     inside its outline that it does not have; and which of the map's points are its own."""
     points, cells, focal, cx, cy = edge_map
@@ -74,7 +80,11 @@ def count_in_picture(components: Components, camera_from_part: Array, edge_map: 
     for probe in choose(components, camera_from_part, len(components.means)):
         point, nx, ny, foreshortening = project_edge(camera_from_part, vector(probe.mean), vector(probe.tangent))
         x, y = point[0] / point[2], point[1] / point[2]
-        u, v, half = x * focal + cx, y * focal + cy, 0.65 * components.lengths[probe.component] * foreshortening * focal / point[2]
+        u, v, half = (
+            x * focal + cx,
+            y * focal + cy,
+            0.65 * components.lengths[probe.component] * foreshortening * focal / point[2],
+        )
         for side in range(_SIDES):
             sides[side, 2] = max(sides[side, 2], x * sides[side, 0] + y * sides[side, 1] - 3 / focal)
         for i in range(walk(cells, u - 1.5 * nx, v - 1.5 * ny, u + 1.5 * nx, v + 1.5 * ny, met)):

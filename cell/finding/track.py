@@ -86,7 +86,9 @@ class Track:
         if fit is None or (odds := _odds(fit, prior)) < 0:
             self.lose()
             return
-        motion.update(still_from_camera @ fit.camera_from_part, turn @ inverse(fit.information + prior.information) @ turn.T)
+        motion.update(
+            still_from_camera @ fit.camera_from_part, turn @ inverse(fit.information + prior.information) @ turn.T
+        )
         self._take(fit, frame, prior, self._recognised.probability / (1 + math.exp(-odds)))
 
     def _take(self, fit: Fit, frame: Frame, prior: Prior, probability: float) -> None:
@@ -95,13 +97,22 @@ class Track:
         sighting = sighting_of(fit, found, frame, probability, self._rotation, self.number)
         if self._recognised.alternatives:
             now_from_then = sighting.camera_from_part @ self._recognised.camera_from_part.inverse()
-            others = (replace(a, camera_from_part=now_from_then @ a.camera_from_part) for a in self._recognised.alternatives)
+            others = (
+                replace(a, camera_from_part=now_from_then @ a.camera_from_part) for a in self._recognised.alternatives
+            )
             sighting = replace(sighting, alternatives=tuple(others))
         self.sighting = sighting if probability > LEAST_PROBABILITY else None
-        self.fit, self.lost_for, self._rotation, self._arm_error = fit, 0, sighting.camera_from_part.rotation, found.arm_error
+        self.fit, self.lost_for, self._rotation, self._arm_error = (
+            fit,
+            0,
+            sighting.camera_from_part.rotation,
+            found.arm_error,
+        )
         in_doubt = fit.quality < 0.7 * self._usual_quality or self._recognised.probability < 0.9
         self._doubted_for = self._doubted_for + 1 if in_doubt else 0
-        self._usual_quality += (0.2 if fit.quality > self._usual_quality else 0.04) * (fit.quality - self._usual_quality)
+        self._usual_quality += (0.2 if fit.quality > self._usual_quality else 0.04) * (
+            fit.quality - self._usual_quality
+        )
 
     def _best_fit(self, search: Search, prior: Prior, covariance: Array) -> Fit:
         """From the prediction if that fits as well as usual; else the best of several starts around it."""

@@ -49,7 +49,9 @@ class Tracker:
         gap, self._time = time - self._time, time
         if not gap > 0:
             return 1.0
-        self._period = gap if math.isnan(self._period) else self._period + 0.1 * (min(gap, 2 * self._period) - self._period)
+        self._period = (
+            gap if math.isnan(self._period) else self._period + 0.1 * (min(gap, 2 * self._period) - self._period)
+        )
         return 1.0 if abs(gap / self._period - 1) < 1e-6 else min(gap / self._period, 10.0)
 
     def _part_company(self) -> None:

@@ -47,7 +47,9 @@ def assemble(name: str, scan: Scan) -> Model:
         np.full(len(chosen), step),
         np.hypot(scan.deviations[chosen], EDGE_BIAS * scan.resolution),
         1 - (1 - STEADY_WEIGHT) * steady_share,
-        detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, pieces.means, scan.resolution),
+        detection_table(
+            pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, pieces.means, scan.resolution
+        ),
         strands,
     )
     middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
@@ -68,7 +70,9 @@ def assemble(name: str, scan: Scan) -> Model:
         arm_error=scan.error,
         edge_shift=scan.key_views.edge_shift,
         scale_error=scan.error.position / spread,
-        frame_error=ArmError(aim / math.sqrt(len(eyes)), min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)),
+        frame_error=ArmError(
+            aim / math.sqrt(len(eyes)), min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)
+        ),
     )
 
 

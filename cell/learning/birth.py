@@ -37,7 +37,9 @@ class Space(NamedTuple):
 
 
 @kernel
-def propose(views: Views, view: int, neighbours: Array, space: Space, least: float, shortest: int) -> tuple[Array, Array]:
+def propose(
+    views: Views, view: int, neighbours: Array, space: Space, least: float, shortest: int
+) -> tuple[Array, Array]:
     """Means and tangents of components that one view starts, and for which its neighbours give `least` evidence.
 
     Only points on straight runs of `shortest` or more start one.
@@ -48,7 +50,9 @@ def propose(views: Views, view: int, neighbours: Array, space: Space, least: flo
     parallax, eye, free_run = np.empty(len(neighbours)), viewpoint(views.poses[view]), 0
     for k in range(1, views.counts[view] - 1):
         edge = views.points[view, k]
-        usable = views.claims[view, k] == FREE and edge.chain == views.points[view, k + 1].chain and edge.rarity > RARE / 2
+        usable = (
+            views.claims[view, k] == FREE and edge.chain == views.points[view, k + 1].chain and edge.rarity > RARE / 2
+        )
         free_run = free_run + 1 if usable and edge.straight >= shortest and edge.straight * edge.contrast > BOLD else 0
         if free_run < 3:
             continue
@@ -133,7 +137,10 @@ def _sweep(
     best_mean, best_tangent, best, partners = eye, ray, 0.0, 0
     for j in range(len(neighbours)):
         other = neighbours[j]
-        start, end = transform(views.poses[other], along(eye, ray, near)), transform(views.poses[other], along(eye, ray, far))
+        start, end = (
+            transform(views.poses[other], along(eye, ray, near)),
+            transform(views.poses[other], along(eye, ray, far)),
+        )
         if parallax[j] < 2 * LEAST_PARALLAX or min(start[2], end[2]) < 0.2 * near:
             continue
         if partners == PARTNERS or best > 12:
@@ -157,7 +164,9 @@ def _sweep(
 
 
 @inner
-def _vote(views: Views, neighbours: Array, partner: int, mean: Vector, tangent: Vector, doubt: float, met: Array) -> float:
+def _vote(
+    views: Views, neighbours: Array, partner: int, mean: Vector, tangent: Vector, doubt: float, met: Array
+) -> float:
     """The neighbours' evidence, nearest first; it stops early once a proposal is hopeless."""
     score = 0.0
     for other in neighbours:

@@ -24,7 +24,11 @@ def learn_corners(edges: Components, key_views: KeyViews, resolution: float) -> 
     rotations, focals = views.poses[:, :3, :3], views.pinholes[:, 0]
     # One tree holds every view's corners, with the views far apart along a third axis.
     seen = [find_corners(key_views.edge_map(view)) * focal for view, focal in enumerate(focals)]
-    tree = KDTree(np.vstack([np.full((1, 3), -1e3), *(np.insert(found, 2, 1e3 * view, axis=1) for view, found in enumerate(seen))]))
+    tree = KDTree(
+        np.vstack(
+            [np.full((1, 3), -1e3), *(np.insert(found, 2, 1e3 * view, axis=1) for view, found in enumerate(seen))]
+        )
+    )
     for _ in range(2):
         points = np.einsum("vij,nvj->nvi", rotations, means[:, None] - eyes)
         rays, zooms = points[..., :2] / points[..., 2:], focals[:, None] / points[..., 2:]
@@ -55,7 +59,9 @@ def junctions(edges: Components, resolution: float) -> Array:
     sines = np.linalg.norm(normals, axis=1) + 1e-12
     along_a, along_b = ((np.cross(gaps, other) * normals).sum(axis=1) / sines**2 for other in (b, a))
     meets = (sines > 0.4) & (np.abs((gaps * normals).sum(axis=1)) < resolution * sines)
-    meets &= (np.maximum(np.abs(along_a), np.abs(along_b)) < 1.7 * step) & (np.minimum(sizes[first], sizes[second]) >= 2)
+    meets &= (np.maximum(np.abs(along_a), np.abs(along_b)) < 1.7 * step) & (
+        np.minimum(sizes[first], sizes[second]) >= 2
+    )
     meets &= edges.strands[first] != edges.strands[second]
     points = ((edges.means[first] + along_a[:, None] * a + edges.means[second] + along_b[:, None] * b) / 2)[meets]
     groups = groups_of(KDTree(points).query_pairs(0.5 * step, output_type="ndarray"), len(points))

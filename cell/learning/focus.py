@@ -24,8 +24,10 @@ class Focus:
     """The widest angle between two views."""
 
 
-def find_focus(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | None) -> Focus | None:
-    """The point nearest to the optical axes, if most views have it in their picture."""
+def find_focus(
+    base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | None, box: Array | None = None
+) -> Focus | None:
+    """The middle of the box, or else the point nearest to the optical axes; None unless most views have it in sight."""
     poses = np.array([pose.matrix for pose in base_from_cameras])
     eyes, axes = poses[:, :3, 3], poses[:, :3, 2]
     across, trust = np.eye(3) - axes[:, :, None] * axes[:, None, :], np.ones(len(poses))
@@ -34,7 +36,7 @@ def find_focus(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | N
         normal, target = np.einsum("v,vij->ij", trust, across), np.einsum("v,vij,vj->i", trust, across, eyes)
         if table_z is not None:  # a gantry's axes are parallel, and meet nowhere
             normal[2, 2], target[2] = normal[2, 2] + 0.01 * trust.sum(), target[2] + 0.01 * trust.sum() * table_z
-        point = np.linalg.lstsq(normal, target, rcond=1e-6)[0]
+        point = np.linalg.lstsq(normal, target, rcond=1e-6)[0] if box is None else box.mean(axis=0)
         depths = ((point - eyes) * axes).sum(axis=1)
         misses = np.linalg.norm(np.einsum("vij,vj->vi", across, point - eyes), axis=1)
         trust = 1 / (1 + (misses / (3 * np.median(misses) + 1e-12)) ** 2)
@@ -43,13 +45,14 @@ def find_focus(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | N
         return None
     distance = float(np.median(depths[sees]))
     towards = (eyes[sees] - point) / np.linalg.norm(eyes[sees] - point, axis=1, keepdims=True)
-    return Focus(point, distance, distance * half_view, math.acos(np.clip((towards @ towards.T).min(), -1, 1)))
+    radius = distance * half_view if box is None else float(np.linalg.norm(box[1] - box[0])) * 0.75
+    return Focus(point, distance, radius, math.acos(np.clip((towards @ towards.T).min(), -1, 1)))
 
 
-def fault_in(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | None) -> str | None:
+def fault_in(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | None, box: Array | None) -> str | None:
     """Why no part can be learned from these poses, if the poses alone show that."""
     eyes = np.array([pose.translation for pose in base_from_cameras])
-    focus = find_focus(base_from_cameras, lens, table_z)
+    focus = find_focus(base_from_cameras, lens, table_z, box)
     if np.ptp(eyes, axis=0).max() < 1e-3 or (focus and focus.span < LEAST_SPAN):
         return (
             f"All {len(eyes)} views look from nearly the same place, so they have no baseline and fix no depth. "
@@ -60,6 +63,8 @@ def fault_in(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | Non
             f"The views converge {focus.distance:.0f} m from the camera. Read as millimetres, the poses would fit: "
             "give them in metres."
         )
+    if focus is None and box is not None and find_focus(base_from_cameras, lens, table_z):
+        return f"Most views do not show the box {box.tolist()}. Give its corners in metres, in the base frame."
     if focus is None:
         inverted = find_focus([pose.inverse() for pose in base_from_cameras], lens, None)
         flipped = find_focus([pose @ Pose.from_rotvec([math.pi, 0, 0]) for pose in base_from_cameras], lens, None)
@@ -73,5 +78,7 @@ def fault_in(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | Non
             advice += " They also seem to be in millimetres: give them in metres."
         return f"The {len(eyes)} poses do not converge on anything. {advice}"
     if table_z is not None and np.median(eyes[:, 2]) < table_z:
-        return f"The camera is below the table at z = {table_z:g} m. Give the table's height in metres, in the base frame."
+        return (
+            f"The camera is below the table at z = {table_z:g} m. Give the table's height in metres, in the base frame."
+        )
     return None

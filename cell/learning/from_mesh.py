@@ -24,6 +24,7 @@ ACROSS = 240  # pixels that the part is taken to fill
 DISTANCE = 3.2  # diameters from which it is taken to be seen
 MOST_FACES = 2_000_000
 MOST_RESTS = 6
+TOLERANCE = 0.001  # by which a real part's size differs from its drawing's
 _DEPTH_MAP = 320
 
 
@@ -38,7 +39,9 @@ def model_from_mesh(mesh: Mesh, name: str) -> Model:
     step = PIECE * resolution
     means, tangents, lengths, sides = _pieces(mesh, step)
     if len(means) < 12:
-        raise InputError("The mesh has no creases, and a smooth shape has no edges that stay put. Scan the part instead.")
+        raise InputError(
+            "The mesh has no creases, and a smooth shape has no edges that stay put. Scan the part instead."
+        )
     towards = centre + DISTANCE * mesh.diameter * DIRECTIONS - means[:, None]
     facing = np.einsum("nsi,ndi->snd", sides, towards / np.linalg.norm(towards, axis=2, keepdims=True))
     bend = np.arccos(np.clip((sides[:, 0] * sides[:, 1]).sum(axis=1), -1, 1))[:, None]
@@ -52,10 +55,14 @@ def model_from_mesh(mesh: Mesh, name: str) -> Model:
     edges = edges.where(edges.detection.any(axis=1))
     points = junctions(edges, resolution)
     corners = edges.where(KDTree(edges.means).query(points)[1])
-    corners = corners._replace(means=points, tangents=0 * points, lengths=np.zeros(len(points)), strands=np.arange(len(points)))
+    corners = corners._replace(
+        means=points, tangents=0 * points, lengths=np.zeros(len(points)), strands=np.arange(len(points))
+    )
     everywhere = np.full(len(DIRECTIONS), 2.0)
-    model = Model(name, edges, corners, Pose.identity(), DISTANCE * mesh.diameter, resolution, everywhere, np.empty((0, 4)))
-    model = replace(model, symmetry=find_symmetry(model))
+    model = Model(
+        name, edges, corners, Pose.identity(), DISTANCE * mesh.diameter, resolution, everywhere, np.empty((0, 4))
+    )
+    model = replace(model, symmetry=find_symmetry(model), from_cad=True, scale_error=TOLERANCE)
     return replace(model, rests=_firm_rests(mesh, model))
 
 

@@ -73,7 +73,9 @@ def is_foot(means: Array, tangents: Array, part_means: Array, part_tangents: Arr
     pairs = KDTree(means[:, :2]).sparse_distance_matrix(KDTree(plan), 1.2 * step, output_type="ndarray")
     below, above = pairs["i"], pairs["j"]
     beside = np.abs(((plan[above] - means[below, :2]) * normals[below]).sum(axis=1))
-    under = (beside < 0.25 * step) & (np.abs((heading[above] * normals[below]).sum(axis=1)) < 0.15 + 0.5 * beside / step)
+    under = (beside < 0.25 * step) & (
+        np.abs((heading[above] * normals[below]).sum(axis=1)) < 0.15 + 0.5 * beside / step
+    )
     foot = np.bincount(below[under], minlength=len(means)) > 0
     if len(part_means) >= 4 and len(means):
         # Edges are learned only down to a little above the table, so the lowest are followed on to it.

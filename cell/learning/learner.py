@@ -17,7 +17,7 @@ from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.learning.assembly import assemble, empty_model
 from cell.learning.corrections import error_in_pixels
-from cell.learning.focus import LEAST_SPAN, fault_in, find_focus
+from cell.learning.focus import LEAST_SPAN, Focus, fault_in, find_focus
 from cell.learning.scan import LONG_RUN, SHARP, Scan
 from cell.learning.symmetry import find_symmetry
 from cell.learning.views import MAX_KEY_VIEWS, KeyViews
@@ -25,6 +25,7 @@ from cell.mixture.model import Model
 
 FEWEST_VIEWS = 5
 CHECKS = (10, 20, 40)  # numbers of key views at which the poses are checked, until they prove good
+AGREED, NEARLY = 0.5, 0.2  # shares of the bold edges explained, if the poses are good or only a pixel or two off
 VAGUE = 0.013  # radians by which the coarsest search lets a view be off
 ALIKE = math.radians(2.5)  # a view this near to a key view tells nothing new about depth
 BOLD_POINTS = 1600
@@ -45,7 +46,9 @@ class Learner:
         self.name, self.table_z = name, table_z
         self.box = None if box is None else np.array(box, float).reshape(2, 3)
         if self.box is not None and not (np.isfinite(self.box).all() and (self.box[0] < self.box[1]).all()):
-            raise InputError(f"The box {self.box.tolist()} must give the least x, y and z, then the greatest, in metres.")
+            raise InputError(
+                f"The box {self.box.tolist()} must give the least x, y and z, then the greatest, in metres."
+            )
         self.views = 0
         """How many have been folded in."""
         self.rejected: list[str] = []
@@ -93,18 +96,18 @@ class Learner:
             self._extend(self._scan)
         else:
             self._begin(picture.lens)
-        if not self._poses_hold and len(self._key_views) in CHECKS and len(self._key_views) > self._checked_at:
-            self._check_poses(picture.lens, VAGUE)
+        due = len(self._key_views) in CHECKS and len(self._key_views) > self._checked_at
+        if self._scan and due and not self._poses_hold:
+            self._check_poses(self._scan, picture.lens, last=False)
 
     def finish(self) -> Model:
         """Fit all key views and their poses again, and return the polished model. More views may follow."""
         if self._lens is None or self.views < FEWEST_VIEWS:
             raise InputError(f"Learning needs {FEWEST_VIEWS} views or more, and got {self.views}. Take 30 to 40.")
         if self._scan is None:
-            raise InputError(fault_in(self._key_views.reported, self._lens, self.table_z) or _TOO_ALIKE)
-        for vague in (VAGUE, 2 * VAGUE):
-            if not self._poses_hold:
-                self._check_poses(self._lens, vague)
+            raise InputError(fault_in(self._key_views.reported, self._lens, self.table_z, self.box) or _TOO_ALIKE)
+        if not self._poses_hold or self._scan.agreement() < 0.7 * AGREED:
+            self._check_poses(self._scan, self._lens, last=True)
         self._polish(self._scan)
         model = assemble(self.name, self._scan)
         if not model.edge_components.size:
@@ -126,13 +129,18 @@ class Learner:
         if np.isnan(pixels).any():
             return whole
         margin = 8 + 3 * error_in_pixels(self._scan.error, lens.focal, self._scan.focus.distance)
-        (left, top), (right, bottom) = np.maximum([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0).astype(int)
+        (left, top), (right, bottom) = np.maximum([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0).astype(
+            int
+        )
         return slice(top, bottom), slice(left, right)
+
+    def _focus(self, lens: Lens) -> Focus | None:
+        return find_focus(self._key_views.reported, lens, self.table_z, self.box)
 
     def _begin(self, lens: Lens) -> None:
         key_views = self._key_views
-        focus = find_focus(key_views.reported, lens, self.table_z) if len(key_views) >= FEWEST_VIEWS else None
-        if focus and focus.span >= LEAST_SPAN and not fault_in(key_views.reported, lens, self.table_z):
+        focus = self._focus(lens) if len(key_views) >= FEWEST_VIEWS else None
+        if focus and focus.span >= LEAST_SPAN and not fault_in(key_views.reported, lens, self.table_z, self.box):
             self._scan = Scan(key_views, focus, self.table_z, self.box)
             self._scan.sow(range(len(key_views)), LONG_RUN)
         if len(key_views) > MAX_KEY_VIEWS:
@@ -158,25 +166,27 @@ class Learner:
         if self._poses_hold and (size := np.count_nonzero(~scan.on_table)):
             self._sizes.append(int(size))
 
-    def _check_poses(self, lens: Lens, vague: float) -> None:
-        """See whether the boldest edges agree across the views. If not, correct the poses by them, and start again."""
-        key_views, scan = self._key_views, self._scan
-        if scan is None:
-            return
-        self._checked_at = len(key_views)
-        scan.focus = focus = find_focus(key_views.reported, lens, self.table_z) or scan.focus
+    def _check_poses(self, scan: Scan, lens: Lens, last: bool) -> None:
+        """See whether the boldest edges agree across the views. If not, correct the poses by them, and start again.
+
+        The least freedom is tried first: more than the poses need would let them lay different edges on one another.
+        """
+        key_views, self._checked_at = self._key_views, len(self._key_views)
+        scan.focus = self._focus(lens) or scan.focus
         scan.box, agreement = scan.widest_box, scan.agreement()
-        print('agree', len(key_views), agreement) if DEBUG else 0
-        if agreement < 0.5:
-            bold = Scan(key_views.boldest(BOLD_POINTS), focus, self.table_z, self.box, vague * lens.focal)
-            bold.sharpen()
-            print(' bold', bold.agreement(), bold.error) if DEBUG else 0
-            if bold.agreement() > agreement + 0.05:
-                key_views.views.poses[:], agreement = bold.key_views.views.poses, bold.agreement()
-                self._scan = scan = Scan(key_views, focus, self.table_z, self.box)
-                scan.error, scan.pieces = bold.error, bold.pieces
-                scan.round(afresh=True)
-        self._poses_hold = agreement >= 0.5
+        if NEARLY <= agreement < AGREED and not last and len(key_views) < CHECKS[1]:
+            return
+        vague = VAGUE * lens.focal
+        for blur in [1.0] * (agreement >= NEARLY) + [vague] + [2 * vague] * last:
+            if agreement >= (AGREED if blur == 1 else 0.8 * AGREED):
+                break
+            sparse = key_views.boldest(BOLD_POINTS if blur > 1 else 3 * BOLD_POINTS)
+            trial = Scan(sparse, scan.focus, self.table_z, self.box, blur)
+            trial.sharpen()
+            if trial.agreement() > agreement + (0.15 if blur > 1 else 0):
+                self._scan = scan = trial.carried_to(key_views)
+                agreement = trial.agreement()
+        self._poses_hold = agreement >= 0.8 * AGREED
         if self._poses_hold:
             scan.round(adjust=True)
             scan.close_in()
@@ -194,7 +204,14 @@ class Learner:
                 scan.retire(int(view), fold=False)
         scan.close_in()
         # The first views had few neighbours when they came, and some views have proposed nothing yet.
-        scan.sow(sorted({*range(1, min(len(self._key_views), 12), 3), *np.flatnonzero(~self._key_views.views.sown)[::FS].tolist()}))
+        scan.sow(
+            sorted(
+                {
+                    *range(1, min(len(self._key_views), 12), 3),
+                    *np.flatnonzero(~self._key_views.views.sown)[::3].tolist(),
+                }
+            )
+        )
         scan.round(adjust=True)
         for _ in range(4):
             part = scan.part()
@@ -204,8 +221,7 @@ class Learner:
         scan.round(adjust=True)
         scan.level_table()
 
-FS = 3
-DEBUG = False
+
 _TOO_ALIKE = "The views are too alike to fix any depth. Move the camera around the part, over 30° or more."
 _NO_PART = (
     "The views show no part: no edges above the table agree across them. Put the part where the camera looks, light it "

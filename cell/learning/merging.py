@@ -76,7 +76,9 @@ def _register(first: Model, second: Model) -> Overlay:
         )
     (lead, best), rivals = ranked[0], ranked[1:]
     for score, rival in rivals:
-        if score > lead - CLEAR_LEAD and not _equivalent(first, second, best.fixed_from_moving, rival.fixed_from_moving):
+        if score > lead - CLEAR_LEAD and not _equivalent(
+            first, second, best.fixed_from_moving, rival.fixed_from_moving
+        ):
             raise CellError(
                 f"The two scans of {first.name!r} fit together in more than one way. Scan it once more in between, "
                 "lying so that its top and its underside can both be seen, and give the scans in that order."

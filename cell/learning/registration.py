@@ -38,7 +38,11 @@ class Registrar:
         sample = edges.where(np.linspace(0, edges.size - 1, min(edges.size, 60)).astype(int))
         motions = self._proposals(edges, tries)
         shares = self._rough_shares(motions, sample)
-        motions = motions[np.argsort(-shares, kind="stable")[: np.count_nonzero(shares >= max(least_share, 0.6 * shares.max(initial=0)))]]
+        motions = motions[
+            np.argsort(-shares, kind="stable")[
+                : np.count_nonzero(shares >= max(least_share, 0.6 * shares.max(initial=0)))
+            ]
+        ]
         found: list[Overlay] = []
         for _ in range(MOST_MOTIONS):
             if not len(motions):
@@ -46,7 +50,9 @@ class Registrar:
             motion = self.refined(Pose(motions[0]), sample)
             rivals = np.array([motion.matrix, *(overlay.fixed_from_moving.matrix for overlay in found)])
             if not _alike(rivals[1:], motion.matrix, moving).any():
-                found.append(self.overlay(moving, self.refined(motion, edges.where(np.s_[:: edges.size // 400 + 1]), 2)))
+                found.append(
+                    self.overlay(moving, self.refined(motion, edges.where(np.s_[:: edges.size // 400 + 1]), 2))
+                )
             motions = motions[~(_alike(motions, motions[0], moving) | _alike(motions, motion.matrix, moving))]
         return [overlay for overlay in found if (overlay.partners >= 0).mean() >= least_share]
 
@@ -72,7 +78,9 @@ class Registrar:
             means, partners = means[partners >= 0], partners[partners >= 0]
             along = self._edges.tangents[partners]
             across = np.eye(3) - along[:, :, None] * along[:, None, :]
-            lines = np.concatenate([across, np.cross((means - motion.translation)[:, None], across)], axis=2).reshape(-1, 6)
+            lines = np.concatenate([across, np.cross((means - motion.translation)[:, None], across)], axis=2).reshape(
+                -1, 6
+            )
             misses = np.einsum("nij,nj->ni", across, self._edges.means[partners] - means).ravel()
             damping = np.diag(np.repeat([1e-2, 10 * self._step**2], 3))
             motion = motion.stepped(np.linalg.solve(lines.T @ lines + damping, lines.T @ misses))
@@ -83,7 +91,9 @@ class Registrar:
         near = np.minimum(near, self._edges.size - 1)
         gaps, theirs = means[:, None] - self._edges.means[near], self._edges.tangents[near]
         aside = (gaps * gaps).sum(axis=2) - (gaps * theirs).sum(axis=2) ** 2
-        fits = np.isfinite(distances) & (aside < tolerance**2) & (np.abs((theirs * tangents[:, None]).sum(axis=2)) > 0.85)
+        fits = (
+            np.isfinite(distances) & (aside < tolerance**2) & (np.abs((theirs * tangents[:, None]).sum(axis=2)) > 0.85)
+        )
         return np.where(fits.any(axis=1), near[np.arange(len(near)), fits.argmax(axis=1)], -1)
 
     def _proposals(self, edges: Components, tries: int) -> Array:
@@ -113,7 +123,9 @@ class Registrar:
         for corner in np.ndindex(2, 2, 2):
             occupied[tuple(((self._edges.means - low) / cell - 0.5 + corner).astype(int).T)] = True
         places = ((motions[:, :3, :3] @ sample.means.T + motions[:, :3, 3:] - low[:, None]) / cell).astype(int)
-        return occupied.flat[np.ravel_multi_index(tuple(places.swapaxes(0, 1)), occupied.shape, mode="clip")].mean(axis=1)
+        return occupied.flat[np.ravel_multi_index(tuple(places.swapaxes(0, 1)), occupied.shape, mode="clip")].mean(
+            axis=1
+        )
 
 
 def _longest_strands(edges: Components, count: int) -> Components:

@@ -26,17 +26,23 @@ TABLE_DOUBT = 0.02  # of the distance: how far the table may be from its stated 
 
 
 class Scan:
-    def __init__(self, key_views: KeyViews, focus: Focus, table_z: float | None, bounds: Array | None, blur: float = SHARP) -> None:
+    def __init__(
+        self, key_views: KeyViews, focus: Focus, table_z: float | None, bounds: Array | None, blur: float = SHARP
+    ) -> None:
         """`bounds` (2, 3) hold the part, if the user gave any. The poses are taken to be `blur` pixels off."""
         self.key_views, self.focus, self.table_z, self.bounds = key_views, focus, table_z, bounds
         self.resolution = focus.distance / float(np.median(key_views.views.pinholes[:, 0]))
         key_views.views.claims[:], key_views.views.blur[:], key_views.views.sown[:] = FREE, blur, False
-        self.error = ArmError(0.7 * blur * self.resolution, 0.7 * blur * self.resolution / self.focus.distance)
+        self.error, self.ceiling = self._error_of(0.7 * blur), self._error_of(max(1.2 * blur, 1.0))
+        """The arm's error is never taken to pass the ceiling: with few edges in view, nothing else would bound it."""
         self.table = 0.0, 0.0, math.nan if self.table_z is None else float(self.table_z)
         self.box = self.widest_box
         self.pieces = Pieces.born(np.empty((0, 3)), np.empty((0, 3)))
         self.evidence = self.deviations = np.empty(0)
         self._keep(Matches.weighed(*self._match(self.pieces), self._nearness))
+
+    def _error_of(self, pixels: float) -> ArmError:
+        return ArmError(pixels * self.resolution, pixels * self.resolution / self.focus.distance)
 
     @property
     def widest_box(self) -> Array:
@@ -98,7 +104,11 @@ class Scan:
         fit_all(self.key_views.views, newcomers, first.points, first.shares)
         newcomers = newcomers.where(first.gains.sum(axis=1) > 0.4 * self._least_evidence)
         points, ratios = self._match(newcomers)
-        self.pieces, self._points, self._ratios = self.pieces.joined(newcomers), np.vstack([self._points, points]), np.vstack([self._ratios, ratios])
+        self.pieces, self._points, self._ratios = (
+            self.pieces.joined(newcomers),
+            np.vstack([self._points, points]),
+            np.vstack([self._ratios, ratios]),
+        )
 
     def _catch_up(self) -> None:
         """Match the components in the views that have come since the last round."""
@@ -121,7 +131,8 @@ class Scan:
         self._catch_up()
         views, matches = self.key_views.views, Matches.weighed(self._points, self._ratios, self._nearness)
         if adjust and len(matches.points) >= 10:
-            self.error = adjust_views(self.key_views, self.pieces, matches, self.error, self.focus.distance)
+            error = adjust_views(self.key_views, self.pieces, matches, self.error, self.focus.distance)
+            self.error = ArmError(min(error.position, self.ceiling.position), min(error.angle, self.ceiling.angle))
         self.deviations = fit_all(views, self.pieces, matches.points, matches.shares)
         gains, (low, high) = matches.gains, self.widest_box
         inside = ((self.pieces.means > low) & (self.pieces.means < high)).all(axis=1)
@@ -145,7 +156,9 @@ class Scan:
     def undo_gamma(self, part: Array) -> None:
         pieces, matches = self.pieces.where(part), self.matches.where(part)
         more = edge_shift(self.key_views.views, pieces.means, pieces.tangents, matches.points, matches.shares)
-        self.key_views.shift_edges(float(np.clip(self.key_views.edge_shift + more, 0, MOST_SHIFT)) - self.key_views.edge_shift)
+        self.key_views.shift_edges(
+            float(np.clip(self.key_views.edge_shift + more, 0, MOST_SHIFT)) - self.key_views.edge_shift
+        )
 
     def align(self, view: int) -> None:
         """Correct a view's pose against what its neighbours have seen."""
@@ -167,6 +180,14 @@ class Scan:
             for view in np.flatnonzero(self.explained() < 0.8):
                 self.align(int(view))
             self.round(adjust=True)
+
+    def carried_to(self, key_views: KeyViews) -> "Scan":
+        """A scan of the same views with all their edges, which starts from the poses and components of this one."""
+        key_views.views.poses[:] = self.key_views.views.poses
+        scan = Scan(key_views, self.focus, self.table_z, self.bounds)
+        scan.error, scan.ceiling, scan.pieces = self.error, self.ceiling, self.pieces
+        scan.round(afresh=True)
+        return scan
 
     def close_in(self) -> None:
         """Narrow the search to the part's surroundings, once it is clear where the part is."""

@@ -118,7 +118,9 @@ def _vote(part: Pieces, marks: Pieces, step: float) -> Array:
     votes = np.empty((_BINS + 2, _BINS + 2))
     for cell in range(votes.size):
         down, across = divmod(cell, _BINS + 2)
-        votes[down, across] = spread[down, across, 0] - 0.8 * math.hypot(spread[down, across, 1], spread[down, across, 2])
+        votes[down, across] = spread[down, across, 0] - 0.8 * math.hypot(
+            spread[down, across, 1], spread[down, across, 2]
+        )
     return votes
 
 
@@ -133,7 +135,9 @@ def _casters(pieces: Pieces, part: Pieces, towards: Array, step: float, toleranc
             gap = minus(row(part.means, j), row(pieces.means, i))
             height = dot(gap, lamp)
             miss, aside = abs(dot(gap, sheet)), along(gap, lamp, -height)
-            near = height > 0.3 * step and dot(aside, aside) < step * step and miss < min(tolerance + 0.01 * height, best)
+            near = (
+                height > 0.3 * step and dot(aside, aside) < step * step and miss < min(tolerance + 0.01 * height, best)
+            )
             apart = dot(gap, gap) - dot(gap, tangent) ** 2 > (0.3 * step) ** 2  # an edge does not shade itself
             if near and apart and _in_one_sheet(lamp, row(part.tangents, j), tangent):
                 casters[i], best = j, miss

@@ -84,7 +84,9 @@ def _group(round_or_none: Symmetry, axes: list[tuple[int, Array, Array]]) -> Sym
     across = np.array([np.eye(3) - np.outer(axis, axis) for _, axis, _ in axes])
     offsets = np.einsum("nij,nj->i", across, [point - round_or_none.centre for _, _, point in axes])
     centre = round_or_none.centre + np.linalg.lstsq(across.sum(axis=0), offsets, rcond=1e-3)[0]
-    generators = [turn_about(centre, axis * 2 * math.pi / folds).matrix for folds, axis, _ in sorted(axes, key=lambda a: -a[0])]
+    generators = [
+        turn_about(centre, axis * 2 * math.pi / folds).matrix for folds, axis, _ in sorted(axes, key=lambda a: -a[0])
+    ]
     turns = [np.eye(4)]
     for turn in turns:  # the list grows until it is closed
         for generator in generators:

@@ -78,7 +78,11 @@ class KeyViews:
         )
         stack.points.view(np.uint8)[index, : edge_map.points.nbytes] = edge_map.points.view(np.uint8)
         stack.counts[index], stack.claims[index], stack.sown[index] = count, FREE, False
-        stack.cells[index, :height, :width], stack.cells[index, height:], stack.cells[index, :, width:] = edge_map.cells, 0, 0
+        stack.cells[index, :height, :width], stack.cells[index, height:], stack.cells[index, :, width:] = (
+            edge_map.cells,
+            0,
+            0,
+        )
         stack.pinholes[index] = edge_map.focal, edge_map.cx, edge_map.cy
         stack.poses[index], stack.blur[index] = base_from_camera.inverse().matrix, blur
         self.names.append(name)

@@ -14,7 +14,9 @@ AROUND, ALONG = 0.3, 0.8  # visibility changes quickly around an edge, and slowl
 PRIOR_WEIGHT = 0.03  # in views
 
 
-def detection_table(means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, part: Array, resolution: float) -> Array:
+def detection_table(
+    means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, part: Array, resolution: float
+) -> Array:
     """A `Components.detection` from (N, V) responsibilities. Where no view says otherwise, the convex hull of the
     points of the `part` decides."""
     faces = ConvexHull(part[:: len(part) // 2000 + 1], qhull_options="QJ").equations
@@ -47,7 +49,11 @@ def _smooth(
     means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, exposure: Array, directions: Array
 ) -> Array:
     count = directions.shape[1]
-    table, local, sums = np.empty((len(means), count)), np.empty((3, count), np.float32), np.empty((2, count), np.float32)
+    table, local, sums = (
+        np.empty((len(means), count)),
+        np.empty((3, count), np.float32),
+        np.empty((2, count), np.float32),
+    )
     for i in range(len(means)):
         tangent = row(tangents, i)
         a, b = perpendiculars(tangent)

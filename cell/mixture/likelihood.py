@@ -37,7 +37,9 @@ def gaussian(offset: float, variance: float) -> float:
 @inner
 def edge_density(offset: float, variance: float, turn: float, turning: float) -> float:
     """The product of the Gaussians of an edge's offset and of its turn."""
-    return math.exp(-0.5 * (offset * offset / variance + turn * turn / turning)) / (2 * math.pi * math.sqrt(variance * turning))
+    return math.exp(-0.5 * (offset * offset / variance + turn * turn / turning)) / (
+        2 * math.pi * math.sqrt(variance * turning)
+    )
 
 
 @inner

@@ -51,6 +51,8 @@ class Model:
     """Of the arm that scanned it. It stands in where a frame does not state its own."""
     edge_shift: float = 0.0
     """Pixels by which the camera's gamma moves a sharp edge towards its dark side, for each unit of relative slope."""
+    from_cad: bool = False
+    """If so, the real part may bear print or machining marks that the model does not know."""
     symmetry: Symmetry = field(default_factory=Symmetry)
     marks: Mapping[str, Pose] = field(default_factory=dict)
     """part_from_flange, by name."""
@@ -105,6 +107,7 @@ class Model:
             "frame_error": astuple(self.frame_error),
             "arm_error": astuple(self.arm_error),
             "edge_shift": self.edge_shift,
+            "from_cad": self.from_cad,
             "symmetry_turns": self.symmetry.turns,
             "symmetry_axis": np.zeros(3) if self.symmetry.axis is None else self.symmetry.axis,
             "symmetry_centre": self.symmetry.centre,
@@ -132,6 +135,7 @@ class Model:
                 frame_error=ArmError(*_checked(arrays, "frame_error", (2,), least=0).tolist()),
                 arm_error=ArmError(*_checked(arrays, "arm_error", (2,), least=1e-12).tolist()),
                 edge_shift=float(_checked(arrays, "edge_shift", ())),
+                from_cad=bool(arrays["from_cad"]),
                 symmetry=Symmetry(
                     _checked(arrays, "symmetry_turns", (max(len(arrays["symmetry_turns"]), 1), 4, 4)),
                     axis if axis.any() else None,
@@ -140,7 +144,9 @@ class Model:
                 marks={str(name): Pose(matrix) for name, matrix in marks},
             )
         except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or learn the part again.") from error
+            raise InputError(
+                f"{path} is damaged ({error}). Restore it from a copy, or learn the part again."
+            ) from error
 
 
 def _components(arrays: Mapping[str, Array], kind: str) -> Components:
