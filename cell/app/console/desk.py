@@ -218,6 +218,13 @@ class Desk:
             if (station := self.station) and not self.display.blind:
                 try:
                     self._read_arm(READING_AGE)
+                except CellError as error:
+                    self.display.blind = str(error)
+                    if self.shift and self.shift.page:  # this reading may have met a fault that the job then misses
+                        self.display.fail(str(error))
+                        self.stop("The arm failed.")
+                    return
+                try:
                     self.display.glance(station, idle=not self.shift)
                 except CellError as error:
                     self.display.blind = str(error)

@@ -54,8 +54,14 @@ class Playback:
         model = self.learned or next(iter(self.models), None)
         return self.recording.describe() | {
             "timeline": [stretch.min() for stretch in stretches],
+            "unfinished": self.unfinished_part(),
             "scene": views.scene(model) if model else None,
         }
+
+    def unfinished_part(self) -> str | None:
+        """The part's name, if this is a scan that came to no model."""
+        job = self.recording.job
+        return job.options.get("name") if job and job.name == "learn" and not self.learned else None
 
     def found(self, index: int) -> list[Sighting]:
         if not 0 <= index < len(self.recording):

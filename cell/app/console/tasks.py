@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cell.app.console import views
 from cell.app.console.desk import Desk, Shift
-from cell.app.console.playback import recording_path
+from cell.app.console.playback import Playback, recording_path
 from cell.calibration.board import DEFAULT_BOARD, Board
 from cell.calibration.solve import Calibrated
 from cell.core.errors import InputError
@@ -27,6 +28,7 @@ from cell.jobs.replay import Replayed, replay
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import pose_format
 from cell.runs.recording import Recording
+from cell.station.arm import Reading
 
 MILLIMETRE, DEGREE = 1e-3, math.pi / 180
 TOOL_SLACK = 0.03
@@ -72,6 +74,16 @@ class Jog(Task):
             station.motion.jog_joint(self.axis, amount)
         else:
             station.motion.jog(**{self.kind: np.eye(3)[self.axis] * amount})
+
+
+class Look(Task):
+    title = "Going above the work area"
+
+    def run(self, desk: Desk) -> None:
+        station = desk.cell()
+        station.motion.ensure_homed()
+        view = station.planner.nearest((0, 0, 1), start=station.motion.joints())
+        station.motion.move(view.joints, "bring the camera above the work area")
 
 
 class Park(Task):
@@ -140,11 +152,23 @@ class Learn(Task):
         if name in desk.library.shelves().models and not self.add:
             raise InputError(f"The library has a part {name!r} already. Choose another name, or add a scan to it.")
         resume, path = desk.library.model(name) if self.add else None, new_recording(station.settings, "learn")
-        desk.display.clear()
         job = learn_live(station, name, path, views=self.views, resume=resume, turns=self.turns, stop=desk.ending)
-        if isinstance(learned := follow(desk, job), Learned):
-            desk.library.store(learned.model)
-            desk.display.note(f"Learned {name} from {learned.views} views.")
+        _learn(desk, job)
+
+
+class Continue(Task):
+    """Go on with a scan that was interrupted."""
+
+    title = "Learning"
+    recording: str
+
+    def run(self, desk: Desk) -> None:
+        path, station = recording_path(desk.recordings, self.recording), desk.cell()
+        if not (name := Playback.of(desk.recordings, self.recording).unfinished_part()):
+            raise InputError(f"{path.name} is not of an interrupted scan. Choose one that is, or scan anew.")
+        warning = f"The library's {name}, with its marks, will give way to what this scan learns."
+        if name not in desk.library.shelves().models or desk.ask("Replace the part?", warning, "Continue the scan"):
+            _learn(desk, learn_live(station, name, path, continuing=True, stop=desk.ending))
 
 
 class Mark(Task):
@@ -167,7 +191,7 @@ class Mark(Task):
             base_from_flange = station.layout.chain.forward(station.motion.joints())
             tool = station.settings.tool.length_mm * MILLIMETRE + TOOL_SLACK
         desk.library.store(marks.with_mark(model, name, base_from_flange, lying.base_from_part, tool))
-        desk.display.note(f"Marked {name} on {model.name}, which was taken to lie as in {lying.source}.")
+        desk.display.note(f"Marked {name} on {model.name}, lying as in {Path(lying.source).name}.")
 
 
 class Locate(Task):
@@ -281,9 +305,18 @@ def follow(desk: Desk, job: Iterator[Any], *, live: bool = True) -> object:
                 _have_it_turned(desk, event)
             elif isinstance(event, Calibrated | Learned | Found | Replayed):
                 result = event
+            if live and (frame := getattr(event, "frame", None)):
+                desk.display.reading = Reading(frame.joints, frame.time)
             desk.display.follow(event, spot)
             desk.run_errands()
     return result
+
+
+def _learn(desk: Desk, job: Iterator[object]) -> None:
+    desk.display.clear()
+    if isinstance(learned := follow(desk, job), Learned):
+        desk.library.store(learned.model)
+        desk.display.note(f"Learned {learned.model.name} from {learned.views} views.")
 
 
 def _have_it_turned(desk: Desk, turn: Turn) -> None:

@@ -56,7 +56,7 @@ def arm_view(station: Station, reading: Reading) -> dict[str, Any]:
 def sighting_rows(sightings: Sequence[Sighting], convention: PoseFormat | None) -> Iterator[dict[str, str]]:
     def placed(pose: Pose, doubt: float, frame: str = "") -> dict[str, str]:
         text = pose_text(pose, convention)
-        return {"pose": (text.rpartition(" (")[0] if convention else text) + frame, "within": f"{doubt * 1000:.2f} mm"}
+        return {"pose": (text.rpartition(" (")[0] if convention else text) + frame, "doubt": f"{doubt * 1000:.2f} mm"}
 
     for one in sightings:
         pose, frame = (one.base_from_part, "") if one.base_from_part else (one.camera_from_part, " in the camera")
@@ -67,7 +67,7 @@ def sighting_rows(sightings: Sequence[Sighting], convention: PoseFormat | None) 
             name = "or turned" if other.name == one.name else f"or {other.name}"
             yield {"kind": "alternative", "name": name, "certainty": f"{other.probability:.1%}"}
         for name, mark in one.marks.items():
-            yield {"kind": "mark", "name": f"{name} (flange)"} | placed(mark.base_from_flange, mark.expected_miss)
+            yield {"kind": "mark", "name": name} | placed(mark.base_from_flange, mark.expected_miss)
 
 
 def part_view(model: Model) -> dict[str, Any]:

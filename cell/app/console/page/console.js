@@ -7,7 +7,7 @@ import { closeRecording, openRecording, playback, showFrame } from "./playback.j
 
 const OFFLINE = "The console does not answer, so Stop cannot work from here. If the arm moves, use its own switch. " +
   "Then start `cell console` again, and open its new link.";
-const COMMANDS = { park: ["Park", () => task("park")], release: ["Release torque", () => task("release")], calibrate: ["Go to Calibrate", () => showTab("calibrate")] };
+const COMMANDS = { park: ["Park", () => task("park")], release: ["Torque off", () => task("release")], calibrate: ["Go to Calibrate", () => showTab("calibrate")] };
 
 let state, parts = [], chosen = null, formats = {};
 const form = name => document.querySelector(`[data-panel=${name}]`).elements;
@@ -54,7 +54,7 @@ function showShelf(name) {
 }
 
 function entry(title, about, onclick, ...before) {
-  const button = make("button", { className: "entry", onclick }, ...before, make("span", {}, make("b", {}, title), make("small", {}, about)));
+  const button = make("button", { className: "entry", onclick }, ...before, make("span", {}, make("b", {}, title), ...about.map(line => make("small", {}, line))));
   button.dataset.name = title;
   return button;
 }
@@ -62,7 +62,7 @@ function entry(title, about, onclick, ...before) {
 const nothing = text => make("li", { className: "empty" }, text);
 
 async function listRecordings() {
-  const items = (await get("recordings")).map(({ name, about }) => make("li", {}, entry(name, about, () => openRecording(name))));
+  const items = (await get("recordings")).map(({ name, about }) => make("li", {}, entry(name, [about], () => openRecording(name))));
   $("recordings").replaceChildren(...(items.length ? items : [nothing("Each job leaves its recording here.")]));
 }
 
@@ -75,7 +75,7 @@ async function listParts() {
     const thumbnail = make("canvas"), remove = { className: "quiet", ariaLabel: `Remove ${name}`, title: "Remove" };
     drawThumbnail(thumbnail, edges);
     const choose = () => task("show", { part: (chosen = name) });
-    return make("li", {}, entry(name, [size, ...marks].join(" · "), choose, thumbnail),
+    return make("li", {}, entry(name, [size, marks.length ? `Marks: ${marks.join(", ")}` : "No marks"], choose, thumbnail),
       make("button", { ...remove, onclick: () => task("remove", { part: name }) }, "×"));
   });
   const faults = library.faults.map(text => make("li", { className: "fault" }, text));
@@ -221,12 +221,14 @@ const clicks = {
   finish: () => post("finish"),
   dismiss: () => showProblem(null),
   connect: () => task("connect"),
+  look: () => task("look"),
   park: () => task("park"),
   release: () => task("release"),
   rescan: () => task("learn", { name: chosen, add: true, turns: form("learn").turns.checked }),
   track: () => task("track", { stay: form("find").stay.checked }),
   hover: () => task("locate", { hover: $("marks").value, height_mm: form("find").height_mm.valueAsNumber }),
   replay: () => task("replay", { recording: playback.name }),
+  continue: () => task("continue", { recording: playback.name }),
   "go-live": closeRecording,
   "print-board": async () => {
     const file = await getFile(`board?board=${encodeURIComponent(form("calibrate").board.value)}`);

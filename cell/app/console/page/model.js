@@ -1,7 +1,7 @@
 // A part's edges in 3D, with the views taken and the sides unseen. Lengths are in radii of the part; z is up.
 
 const colour = name => getComputedStyle(document.documentElement).getPropertyValue(name);
-const DOME = 1.75, RING = 1.3;
+const DOME = 1.65, RING = 1.3;
 
 function projector(canvas, yaw, pitch, reach, drop) {
   const scale = Math.min(canvas.width, canvas.height) / (2 * reach);
@@ -71,7 +71,7 @@ export class ModelView {
     canvas.width = canvas.clientWidth * devicePixelRatio;
     canvas.height = canvas.clientHeight * devicePixelRatio;
     if (!scene) return;
-    const project = projector(canvas, this.yaw, this.pitch, 1.62 / this.zoom, 0.07);
+    const project = projector(canvas, this.yaw, this.pitch, 1.7 / this.zoom, 0.07);
     const [line, view, warn, dim] = ["--line", "--view", "--warn", "--dim"].map(colour);
     for (const radius of [0.4, 0.7, 1]) stroke(pen, arc(radius * RING, scene.floor, 0, 2 * Math.PI).map(project), line, 1, 0.9);
     const turn = 2 * Math.PI / scene.sides.length;

@@ -24,6 +24,7 @@ export function showScene(scene) {
   if (!scene) return;
   const unseen = scene.sides.filter(side => !side.seen).length;
   write("views-taken", scene.counted ? `${scene.views.length} views taken` : "Seen from here");
+  document.querySelector(".key.unseen").classList.toggle("none", !unseen);
   write("unseen", unseen ? `${unseen} of ${scene.sides.length} sides unseen` : "No side unseen");
 }
 
@@ -31,10 +32,10 @@ export const showSightings = onChange((rows, how, otherwise) => {
   write("found-how", how);
   write("no-sightings", otherwise);
   $("no-sightings").hidden = rows.length > 0;
-  $("sightings").replaceChildren(...rows.map(({ kind, name, certainty = "", pose = "", within }) => {
+  $("sightings").replaceChildren(...rows.map(({ kind, name, certainty = "", pose = "", doubt }) => {
     const copy = make("button", { onclick: () => navigator.clipboard.writeText(pose) }, "Copy");
-    const cells = [name, certainty, pose, within ? `± ${within}` : "", pose ? copy : ""];
-    return make("tr", { className: kind }, ...cells.map(cell => make("td", {}, cell)));
+    const cells = [name, certainty, pose, doubt ? `± ${doubt}` : "", pose ? copy : ""];
+    return make("tr", { className: kind, title: kind === "mark" ? `The flange's pose for ${name}` : name }, ...cells.map(cell => make("td", {}, cell)));
   }));
 });
 

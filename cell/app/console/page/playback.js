@@ -16,6 +16,8 @@ export async function openRecording(name) {
   Object.assign($("scrub"), { max: Math.max(about.frames - 1, 0), value: 0 });
   const pen = Object.assign($("strip"), { width: about.timeline.length }).getContext("2d");
   about.timeline.forEach((grade, x) => Object.assign(pen, { fillStyle: GRADES[grade] }).fillRect(x, 0, 1, 1));
+  $("continue").hidden = !about.unfinished;
+  $("replay").hidden = Boolean(about.unfinished) || !about.job;
   showScene(about.scene);
   showCaption(!about.frames ? "No frames" : about.complete ? "" : "Cut short: these are its finished frames");
   $("picture").width = 0;
