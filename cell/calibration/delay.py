@@ -10,8 +10,9 @@ from cell.calibration.hand_eye import nearest_rotation
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 
-SPAN = 0.3  # seconds over which turns are compared: long beside the noise, short beside a sweep
+SHORTEST_SPAN, LONGEST_SPAN = 0.3, 3.0  # seconds over which turns are compared
 SEARCH_STEP = 0.02
+STAMP_DOUBT = 0.001  # a reading is stamped on arrival, which is not quite when it held
 MIN_PICTURES = 20
 
 
@@ -33,9 +34,14 @@ def measure_delay(
     """From two streams of times and (N, 4, 4) poses, each at its own rate. The delay is sought within ±`longest`."""
     arm_at, arm = _stream(arm_times, base_from_flange)
     times, camera = _stream(picture_times, board_from_camera)
-    starts = np.flatnonzero((times > arm_at[0] + longest) & (times < arm_at[-1] - longest - 2 * SPAN))
-    ends = np.minimum(np.searchsorted(times, times[starts] + SPAN), len(times) - 1)
-    usable = (ends > starts) & (times[ends] - times[starts] < 2 * SPAN)
+    silences = np.pad(np.diff(arm_at), 1, mode="edge")
+    near = np.maximum(*(silences[np.searchsorted(arm_at, times, side)] for side in ("left", "right")))
+    times, camera = (stream[near < 2.5 * np.median(silences)] for stream in (times, camera))  # no guessing in a gap
+    # Only a change of speed shows a delay, and a slow arm falls silent just then. A span must bridge that.
+    span = np.clip(2 * silences.max(), SHORTEST_SPAN, LONGEST_SPAN)
+    starts = np.flatnonzero((times > arm_at[0] + longest) & (times < arm_at[-1] - longest - 2 * span))
+    ends = np.minimum(np.searchsorted(times, times[starts] + span), len(times) - 1)
+    usable = (ends > starts) & (times[ends] - times[starts] < 2 * span)
     starts, ends = starts[usable], ends[usable]
     if len(starts) < MIN_PICTURES:
         raise CalibrationError(
@@ -70,7 +76,8 @@ def measure_delay(
     # Spans overlap and errors drift, so only about one picture a second counts as independent.
     slopes = (gaps(delay + SEARCH_STEP) - gaps(delay - SEARCH_STEP)) / (2 * SEARCH_STEP)
     independent = min(np.ptp(times[starts]), len(starts))
-    return Delay(delay, float(misfit(delay) / np.sqrt(3 * np.mean(np.sum(slopes**2, axis=1)) * independent)))
+    scatter = misfit(delay) / np.sqrt(3 * np.mean(np.sum(slopes**2, axis=1)) * independent)
+    return Delay(delay, float(np.hypot(scatter, STAMP_DOUBT)))
 
 
 def _stream(times: ArrayLike, poses: ArrayLike) -> tuple[Array, Array]:

@@ -6,7 +6,6 @@ from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from threading import Event
-from typing import cast
 
 import numpy as np
 
@@ -147,7 +146,7 @@ class _Session:
         self.station.motion.move(legs[0].joints)
         kept_at = -np.inf
         # Closing the sweep halts the arm.
-        with closing(cast(Generator[Frame, None, None], self.station.sweep(legs[1:]))) as frames:
+        with closing(self.station.sweep(legs[1:], self.planner.sweep_speed(legs))) as frames:
             for frame in frames:
                 if frame.time - kept_at >= SWEEP_INTERVAL:
                     kept_at = frame.time

@@ -13,7 +13,7 @@ from cell.station.planner import Planner, View
 
 TRIALS, CANDIDATES = 4000, 250
 LEAD_IN = 3.0  # degrees or millimetres: more than any backlash
-SWEEP, SWEEP_LEGS = np.radians(15), 6
+SWEEP, SWEEP_LEGS, READINGS_A_LEG = np.radians(15), 6, 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,7 +90,11 @@ class ViewPlanner:
                     return [self._planner.view(path[-(leg % 2)]) for leg in range(SWEEP_LEGS + 1)]
         return []
 
+    def sweep_speed(self, legs: list[View]) -> float:
+        """The share of top speed at which even a firmware that seldom reports does so often enough on each leg."""
+        seconds = self._planner.guard.travel(legs[0].joints, legs[1].joints)
+        return float(seconds / max(seconds, READINGS_A_LEG * self._layout.body.sample_time))
+
     def _allows(self, postures: Array) -> Array:
-        return ((self._lower <= postures) & (postures <= self._upper)).all(axis=1) & self._planner.guard.allows(
-            postures
-        )
+        confined = ((self._lower <= postures) & (postures <= self._upper)).all(axis=1)
+        return confined & self._planner.guard.allows(postures)

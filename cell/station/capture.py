@@ -16,8 +16,9 @@ from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.station.arm import Reading
 from cell.station.camera import Camera, CameraMemory, Picture, best_exposure, best_focus
+from cell.station.fingers import FingerFinder
 from cell.station.motion import Motion
-from cell.station.pictures import FingerFinder, flaw, same_view
+from cell.station.pictures import flaw, same_view
 from cell.station.settings import Settings
 
 TRIES = 4
@@ -75,23 +76,25 @@ class Capture:
         """The newest picture each time, with the joints interpolated to the moment its light came in."""
         readings: deque[tuple[Reading, Array]] = deque(maxlen=256)
         waiting: list[Picture] = []
-        good_at = None
+        clock, patience = self._motion.clock, 3 * self._layout.body.sample_time
+        if self._delay < 0:  # the arm's readings are older than the pictures
+            patience += 3 / self._settings.camera.fps - self._delay
+        good_at, fault = clock.now(), None
         while True:
             self._motion.raise_if_stopped()
             reading = self._motion.recent()
             if not readings or reading is not readings[-1][0]:
                 readings.append((reading, self._motion.approach))
-            waiting.append(self.camera.newest())
+            # In motion, a slow firmware's reading is confirmed only by its next, so a picture may wait for that.
+            waiting = [old for old in waiting if clock.now() - old.time < patience] + [self.camera.newest()]
             readings.append((reading := self._motion.read(), self._motion.approach))
-            # In motion, a slow firmware's reading is confirmed only by its next, so a picture may wait a turn.
-            if not (due := sum(picture.time - self._delay <= reading.time for picture in waiting)):
-                continue
-            picture, waiting = waiting[due - 1], waiting[due:]
-            posture, fault = self._posture_at(picture.time - self._delay, readings), flaw(picture.image, at_rest=False)
-            if posture and not fault:
-                yield self._frame(picture, *posture)
-                good_at = None
-            elif picture.time - (good_at := good_at or picture.time) > LONGEST_DROUGHT:
+            while waiting and waiting[0].time - self._delay <= reading.time:
+                picture = waiting.pop(0)
+                posture = self._posture_at(picture.time - self._delay, readings)
+                if not (fault := flaw(picture.image, at_rest=False)) and posture:
+                    yield self._frame(picture, *posture)
+                    good_at = clock.now()
+            if clock.now() - good_at > LONGEST_DROUGHT:
                 raise BadPictureError(fault or "The arm answers too slowly to pose pictures in motion. Check its link.")
 
     def take_witness(self) -> None:

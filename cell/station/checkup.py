@@ -15,7 +15,7 @@ from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.station.arm import list_ports
 from cell.station.body import Body
-from cell.station.drift import disagreement
+from cell.station.drift import Drift, measure_drift
 from cell.station.guard import Guard
 from cell.station.layout import Layout
 from cell.station.motion import Confirm, DryRunError, NotConfirmedError
@@ -27,7 +27,7 @@ from cell.station.station import Station
 
 TILTS_DEG = (0, 15, 30)
 WORTHWHILE = 0.05
-DRIFT_FLOOR = 0.001
+HARMLESS_DRIFT = 0.0007
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> 
 def _in_motion(station: Station, tune: bool) -> Iterator[Finding]:
     topic, planner, layout = "calibration" if station.calibration else "camera", station.planner, station.layout
     try:
-        slants = [(0.5 * math.cos(around), 0.5 * math.sin(around), 1) for around in np.arange(4) * math.pi / 2]
+        slants = [(math.cos(i * math.pi / 4), math.sin(i * math.pi / 4), 1 + i % 2) for i in range(8)]
         views = planner.tour(list(dict.fromkeys(planner.nearest(slant) for slant in slants)))
         if not station.motion.manual:
             station.motion.agree("test the camera from above the work area", [view.joints for view in views])
@@ -131,24 +131,23 @@ def _in_motion(station: Station, tune: bool) -> Iterator[Finding]:
             yield Finding("camera", "ok", f"Stored {found or 'nothing'}. Focus is tuned only before calibrating.")
         if station.calibration and not station.motion.manual:
             patch = Pose.from_rotation(layout.base_from_table.rotation, (*layout.spot[:2], layout.table_z))
-            gap = disagreement(list(station.visit(views)), patch, planner.distance)
-            yield _verdict(gap, station.calibration.arm_error or ArmError(0.001, 0.005), planner.distance)
+            usual = station.calibration.arm_error or ArmError(0.001, 0.005)
+            yield _verdict(measure_drift(list(station.visit(views)), patch, planner.distance, usual))
     except (NotConfirmedError, DryRunError) as error:
         yield Finding(topic, "note", f"Not tested, as that moves the arm. {error}")
     except CellError as error:
         yield Finding(topic, "fault", str(error))
 
 
-def _verdict(gap: float | None, error: ArmError, distance: float) -> Finding:
-    if gap is None:
+def _verdict(drift: Drift | None) -> Finding:
+    if drift is None:
         return Finding("calibration", "note", "The table is too plain to test it on. Lay a printed page there.")
-    usual = DRIFT_FLOOR + 3 * math.hypot(error.position, error.angle * distance)
-    if gap <= usual:
-        return Finding("calibration", "ok", f"Views agree about the table to {gap * 1000:.1f} mm.")
-    amount = f"by {gap * 1000:.1f} mm" if math.isfinite(gap) else "entirely"
+    amount = f"by {drift.error * 1000:.1f} mm" if math.isfinite(drift.error) else "entirely"
+    if not drift.is_certain or drift.error < HARMLESS_DRIFT:
+        return Finding("calibration", "ok", f"It misplaces the table's marks {amount}, which is usual for this arm.")
     return Finding(
         "calibration",
         "fault",
-        f"Views disagree about the table {amount}, where {usual * 1000:.1f} mm would be usual. The "
-        "camera was bumped, or the table moved, or something thick lies on it. Run `cell calibrate` again.",
+        f"It misplaces the table's marks {amount}. The camera was bumped, or the table moved, or something thick "
+        "lies on it. Run `cell calibrate` again.",
     )

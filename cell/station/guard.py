@@ -25,6 +25,7 @@ BETWEEN_LINKS = 0.002
 """The margin between two links, whose places relative to each other are known well, and whose capsules are roomy."""
 FIXED = 0.005
 """A gap that no posture changes by more than this is a matter of construction."""
+WAY_OUT = "Jog the arm clear in `cell console`, or hold it, run `cell release` and move it by hand. Then try again."
 
 
 class UnsafeMoveError(CellError):
@@ -95,9 +96,7 @@ class Guard:
 
         if detour := find_detour(start, goal, self.chain.lower, self.chain.upper, is_clear):
             return detour
-        raise UnsafeMoveError(
-            f"No safe path was found: on the direct one, {danger}. Jog the arm clear, then try again."
-        )
+        raise UnsafeMoveError(f"No safe path was found: on the direct one, {danger}. {WAY_OUT}")
 
     def pace(self, start: Array, goal: Array) -> float:
         """The share of top speed at which any joint that goes wrong on this line is stopped before anything touches."""

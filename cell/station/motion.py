@@ -16,7 +16,7 @@ from cell.core.documents import choices
 from cell.core.errors import CellError, DeviceError, InputError
 from cell.geometry.pose import Pose
 from cell.station.arm import Arm, ArmStoppedError, NotHomedError, Reading, Watch
-from cell.station.guard import Guard, UnsafeMoveError
+from cell.station.guard import WAY_OUT, Guard, UnsafeMoveError
 
 Confirm = Callable[[str], bool]
 """Shows the operator what is about to happen, and returns whether they agree."""
@@ -127,7 +127,7 @@ class Motion:
             with suppress(UnsafeMoveError) if len(goals) > 1 else nullcontext():  # a scan goes on without that view
                 postures += self.guard.route(postures[-1], goal)
         if len(postures) == 1:
-            raise UnsafeMoveError("No safe path leads anywhere from here. Jog the arm clear, then try again.")
+            raise UnsafeMoveError(f"No safe path leads anywhere from here. {WAY_OUT}")
         seconds = sum(self.guard.travel(*leg) / min(self.speed, self.guard.pace(*leg)) for leg in pairwise(postures))
         ranges = zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True)
         return "\n".join(

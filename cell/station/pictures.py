@@ -72,44 +72,6 @@ def same_view(first: Image, second: Image) -> bool:
     return bool(strengths[0] > 3 * np.sum((directions[:, 0] @ (a - b)) ** 2))
 
 
-class FingerFinder:
-    """Finds what rides on the hand: edges that stay put while the view changes, and reach the picture's border."""
-
-    VIEWS_NEEDED = 6
-
-    def __init__(self) -> None:
-        self._views, self._sums = 0, np.zeros((2, 1, 1), np.float32)
-
-    def add(self, image: Image) -> None:
-        """Take in a picture from a new viewpoint."""
-        slopes = np.stack(np.gradient(cv2.GaussianBlur(grey(image, 320), (0, 0), 0.8)))
-        steepness = np.maximum(np.hypot(*slopes), FAINT_EDGE)
-        self._views, self._sums = self._views + 1, self._sums + slopes / steepness
-
-    @property
-    def is_due(self) -> bool:
-        """True once there are views enough for a mask, and again each time they have doubled."""
-        return self._views % self.VIEWS_NEEDED == 0 and (self._views // self.VIEWS_NEEDED).bit_count() == 1
-
-    def mask(self, width: int, height: int) -> Array:
-        """True on the fingers and a little around them."""
-        agreed = (np.hypot(*self._sums) > 0.75 * self._views).astype(np.uint8)
-        _, labels, sizes, _ = cv2.connectedComponentsWithStats(agreed)
-        steady = agreed * (sizes[labels, cv2.CC_STAT_AREA] >= 40)  # texture agrees by chance only in specks
-        rows, columns = steady.shape
-        found = np.zeros_like(steady)
-        widened = cv2.dilate(steady.astype(np.uint8), np.ones((7, 7), np.uint8))
-        for outline in cv2.findContours(widened, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-            x, y, across, down = cv2.boundingRect(outline)
-            hull = cv2.convexHull(outline)
-            at_border = x == 0 or y == 0 or x + across == columns or y + down == rows
-            # The part stays in the middle while the camera circles it, so that is never a finger.
-            in_middle = cv2.pointPolygonTest(hull, (columns / 2, rows / 2), False) >= 0
-            if at_border and not in_middle and max(across, down) > 0.06 * columns:
-                cv2.fillConvexPoly(found, hull, 1)
-        return cv2.resize(found, (width, height), interpolation=cv2.INTER_NEAREST) > 0
-
-
 def _middle(picture: Array) -> Array:
     rows, columns = picture.shape
     return picture[rows // 4 : -rows // 4, columns // 4 : -columns // 4]

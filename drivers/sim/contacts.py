@@ -40,7 +40,10 @@ def contacts(layout: Layout, joints: Array, flange_from_camera: Pose, world: Wor
 
 
 def _balls(capsule: Capsule, frames: Array) -> Array:
-    return np.linspace(capsule.ends[0], capsule.ends[1], BALLS_A_LINK) @ frames[..., :3].swapaxes(1, 2) + frames[:, None, :, 3]
+    return (
+        np.linspace(capsule.ends[0], capsule.ends[1], BALLS_A_LINK) @ frames[..., :3].swapaxes(1, 2)
+        + frames[:, None, :, 3]
+    )
 
 
 def _touch(centres: Array, radius: float, box: Array) -> bool:

@@ -5,11 +5,13 @@ from time import process_time
 
 import numpy as np
 
+from cell.station.guard import UnsafeMoveError
 from cell.station.opening import open_cell
 from cell.station.settings import EXAMPLES, Settings
 from drivers.sim.parts import extrude
 from drivers.sim.render import Renderer
 from drivers.sim.world import World, placed, spiral
+from tests.station.straying import stray
 
 
 def rendering():
@@ -35,7 +37,7 @@ def scans():
 
 def collisions():
     """Hobby arms scan, survey, roam and park around a crate that fills the work area, beside a keep-out box."""
-    goals, hits = 0, []
+    goals, refused, hits = 0, 0, []
     for arm, calibrated, seed in product(EXAMPLES[1:], (True, False), range(2)):
         settings = Settings.simulated(arm, grade="hobby", calibrated=calibrated, seed=seed)
         wall = {"from_mm": [-300, 250, 0], "to_mm": [500, 300, 600]}
@@ -46,14 +48,24 @@ def collisions():
             roaming = random.uniform(chain.lower, chain.upper, (100, len(chain)))
             postures = [view.joints for view in planner.around() + planner.survey().views]
             for posture in [*postures, *roaming[planner.guard.allows(roaming)][:10]]:
-                station.motion.move(posture)
-                goals += 1
+                try:
+                    station.motion.move(posture)
+                    goals += 1
+                except UnsafeMoveError:  # a random posture may be clear, and yet have no clear way to it
+                    refused += 1
             station.motion.park()
             hits += [f"{arm}: {hit}" for hit in station.simulation.collisions()]
-    print(f"{goals} goals, {len(hits)} collisions {hits}")
+    print(f"{goals} goals reached, {refused} refused, {len(hits)} collisions {hits}")
+
+
+def straying(trials=20):
+    for arm, speed_percent in product(("mycobot280", "so101", "ar4", "grbl"), (20, 100)):
+        hits = sum(bool(stray(arm, seed, speed_percent)[0]) for seed in range(trials))
+        print(f"{arm} at {speed_percent}%: {hits} of {trials} garbled goals end in a collision")
 
 
 if __name__ == "__main__":
     rendering()
     scans()
     collisions()
+    straying()

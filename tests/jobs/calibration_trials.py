@@ -10,9 +10,8 @@ def calibrated(settings, board, folder, yaw=0.3, **options):
     """The result, and the settings of the same cell with that calibration."""
     with open_cell(settings, calibrated=False) as station:
         lay_board(station.simulation, board, yaw)
-        before = station.simulation.collisions()
         *_, result = calibrate_live(station, board, folder / "run.mcap", **options)
-        assert station.simulation.collisions() == before
+        assert station.simulation.collisions() == []
     result.calibration.save(folder / "calibration.yaml")
     return result, settings.changed(calibration=str(folder / "calibration.yaml"))
 

@@ -8,6 +8,7 @@ import pytest
 from cell.core.errors import DeviceError
 from cell.geometry.pose import Pose
 from cell.station.checkup import _in_motion
+from cell.station.fingers import FingerFinder
 from cell.station.opening import open_cell
 from cell.station.pictures import blur, highlight, same_view
 from cell.station.settings import Settings, example_text
@@ -98,6 +99,15 @@ def test_focus_exposure_and_fingers_are_found_stored_and_restored(tmp_path):
     assert mask.sum() < 2.5 * fingers.sum()
 
 
+def test_fingers_as_grey_as_the_table_are_found_by_the_pattern_that_they_hide():
+    finder, views = FingerFinder(), spiral(count=6)
+    for view in views:
+        finder.add(Renderer(fingers=True).frame(World(table="mat"), view).image)
+    fingers = np.not_equal(*(Renderer(fingers=f).radiance(World(table=None), views[0]) for f in (True, False)))
+    assert finder.mask(640, 480)[fingers].mean() > 0.95
+    assert finder.mask(640, 480).sum() < 2 * fingers.sum()
+
+
 def test_a_round_part_is_not_taken_for_a_finger(sim_cell):
     sim_cell.place("bush")
     assert all(frame.mask is None for frame in sim_cell.station.scan(count=7))
@@ -124,8 +134,12 @@ def test_blur_is_measured_in_pixels(sigma):
     assert blur(image) == pytest.approx(sigma, rel=0.35)
 
 
-@pytest.mark.parametrize(("degrees", "status"), [(0, "ok"), (1, "fault")])
-def test_a_bumped_camera_is_noticed(sim_cell, degrees, status):
-    sim_cell.place("ramp")
-    sim_cell.bump_camera(np.radians([0, 0, 0, degrees, 0, 0]))
-    assert [finding.status for finding in _in_motion(sim_cell.station, tune=False)] == [status]
+@pytest.mark.parametrize(
+    ("knock", "status"), [(0, "ok"), ([0, 0, 0, 0, 0, 0.035], "fault"), ([0, 0, 0.003, 0, 0, 0], "fault")]
+)
+def test_a_bumped_camera_is_noticed_on_a_hobby_arm(knock, status):
+    with open_cell(
+        Settings.simulated(grade="hobby", part="ramp").changed(camera={"width": 400, "height": 300})
+    ) as station:
+        station.simulation.bump_camera(np.zeros(6) + knock)
+        assert [finding.status for finding in _in_motion(station, tune=False)] == [status]

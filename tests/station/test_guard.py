@@ -11,6 +11,7 @@ from cell.station.guard import UnsafeMoveError
 from drivers.sim.contacts import contacts
 from drivers.sim.parts import extrude
 from drivers.sim.world import World, placed
+from tests.station.straying import stray
 
 POST = {"keep_out": [{"name": "post", "from_mm": [120, -10, 0], "to_mm": [400, 10, 600]}]}
 LEFT, RIGHT = np.radians([[85, -40, -40, 0, 0, 0], [-50, -40, -40, 0, 0, 0]])
@@ -86,6 +87,14 @@ def test_an_arm_that_starts_too_close_may_leave_but_not_come_closer(planner_for)
     guard.check(too_low, too_low + lift / 4)
     with pytest.raises(UnsafeMoveError, match="the table"):
         guard.check(too_low, too_low - lift / 4)
+
+
+@pytest.mark.parametrize(("arm", "seed"), [("mycobot280", 2), ("so101", 1), ("ar4", 4)])
+def test_a_garbled_goal_is_stopped_before_anything_touches_even_at_full_speed(arm, seed):
+    """The driver's path tolerance alone lets each of these collide."""
+    hits, error = stray(arm, seed, speed_percent=100)
+    assert "left its path" in error
+    assert not hits
 
 
 def test_margins_are_wider_before_calibration(planner_for):

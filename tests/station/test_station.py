@@ -2,6 +2,7 @@ import os
 import signal
 import sys
 import threading
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -68,6 +69,13 @@ def test_poses_in_motion_are_those_of_the_moment_the_light_came_in(arm, speed):
         late = [station.simulation.base_from_camera(f.time + 0.12).step_to(f.base_from_camera)[:3] for f in frames]
         assert len(frames) >= 4
         assert misses(station.simulation, frames)[0] < np.linalg.norm(late, axis=1).max() / 5
+
+
+def test_pictures_wait_for_an_arm_whose_readings_are_the_later(tmp_path):
+    with open_cell(settings := small("sim")) as station:
+        replace(station.calibration, camera_delay=-0.15).save(tmp_path / "calibration.yaml")
+    with open_cell(settings.changed(calibration=str(tmp_path / "calibration.yaml"))) as station:
+        assert next(station.frames()).time <= station.clock.now()
 
 
 def test_leaving_a_sweep_halts_the_arm_and_later_moves_work(sim_cell):

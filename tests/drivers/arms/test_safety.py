@@ -134,6 +134,18 @@ def test_a_stop_ends_homing_or_says_that_it_cannot(name):
         assert rig.off_by(rig.arm.read().joints) < 0.06
 
 
+@pytest.mark.parametrize("joint", [2, 4])
+def test_a_garbled_goal_does_not_take_the_ar4_past_a_limit(joint):
+    with wired("ar4") as rig:
+        goal, send = rig.arm.body.rest.copy(), rig.arm.link.send
+        goal[joint] = rig.arm.body.chain.upper[joint]
+        garble = [f"{degrees}".encode() for degrees in (rig.arm._targets(goal)[joint], 149)]
+        rig.arm.link.send = lambda data: send(data.replace(*garble))
+        with pytest.raises(DeviceError, match="past its limit"):
+            rig.arm.move(goal, 1.0)
+        assert rig.firmware.body.chain.within_limits(rig.firmware.true_joints())
+
+
 def test_the_ar4_stays_homed_between_programs_until_it_resets():
     with wired("ar4") as rig:
         rig.arm.connect()
