@@ -6,7 +6,6 @@ arm:
   driver: ar4
   port:                        # FILL IN, such as /dev/ttyACM0. `cell check` lists the ports
   model: mk3                   # mk1, mk2, mk3 or mk4
-  manual: false                # true: you move the arm by hand, and a view is taken wherever it rests
 
 camera:
   source:                      # FILL IN, such as /dev/video0. Best a path in /dev/v4l/by-id, or a stream's URL

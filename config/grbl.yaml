@@ -13,7 +13,6 @@ arm:
     - {letter: X, direction: [1, 0, 0], range: [-300, 0], top_speed: 80}
     - {letter: Z, direction: [0, 0, 1], range: [-250, 0], top_speed: 50}
     - {letter: Y, kind: turn, carries: part, direction: [0, 0, 1], range: [-360, 0], top_speed: 90}
-  manual: false                # true: you move the arm by hand, and a view is taken wherever it rests
 
 camera:
   source:                      # FILL IN, such as /dev/video0. Best a path in /dev/v4l/by-id, or a stream's URL

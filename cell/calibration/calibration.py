@@ -62,6 +62,8 @@ class Calibration:
     camera_delay: float = 0.0
     """A picture stamped t shows the world at t - camera_delay."""
     verdict: Verdict | None = None
+    made_on: str | None = None
+    """The live cell that made it, such as "simulated so101". No other cell takes it."""
 
     @property
     def table_z(self) -> float | None:
@@ -99,6 +101,7 @@ class Calibration:
         return _Document(
             kind="calibration",
             format_version=FORMAT_VERSION,
+            made_on=self.made_on,
             lens=self.lens,
             flange_from_camera=self.flange_from_camera.matrix.tolist(),
             base_from_table=self.base_from_table.matrix.tolist() if self.base_from_table else None,
@@ -140,6 +143,7 @@ class _Document(BaseModel):
 
     kind: Literal["calibration"]
     format_version: Literal[1]
+    made_on: str | None = None
     lens: Lens
     flange_from_camera: list[tuple[float, float, float, float]]
     base_from_table: list[tuple[float, float, float, float]] | None = None
@@ -172,4 +176,5 @@ class _Document(BaseModel):
             arm_error=self.arm_error,
             camera_delay=self.camera_delay,
             verdict=self.verdict,
+            made_on=self.made_on,
         )

@@ -30,12 +30,18 @@ class Calibrator:
 
     With the arm's `chain`, frames need their joints as reported instead, and the joint offsets are fitted too.
     `thickness` is how far the board's face is above the table. `mount_guess`, a rough `flange_from_camera`, fills in
-    what a chain that cannot turn about two axes, such as a gantry, leaves open.
+    what a chain that cannot turn about two axes, such as a gantry, leaves open. `made_on` names a live cell.
     """
 
     def __init__(
-        self, board: Board, chain: Chain | None = None, thickness: float = 0.0, mount_guess: Pose | None = None
+        self,
+        board: Board,
+        chain: Chain | None = None,
+        thickness: float = 0.0,
+        mount_guess: Pose | None = None,
+        made_on: str | None = None,
     ) -> None:
+        self.made_on = made_on
         self.board, self.chain, self.thickness, self.mount_guess = board, chain, thickness, mount_guess
         self._moving: list[Frame] = []
         self._frames: list[tuple[str, Array, Array, ArrayLike, ArrayLike]] = []
@@ -97,7 +103,8 @@ class Calibrator:
     def finish(self) -> Calibrated:
         self.check_board()
         result = solve(self._all_views(), *self._size, thickness=self.thickness)
-        return replace(result, calibration=self._timed(result.calibration)) if self.chain else result
+        calibration = self._timed(result.calibration) if self.chain else result.calibration
+        return replace(result, calibration=replace(calibration, made_on=self.made_on))
 
     def _all_views(self) -> Views:
         count, axes = len(self._frames), len(self.chain) if self.chain else 0

@@ -12,14 +12,8 @@ from cell.core.arrays import Array
 from cell.geometry.chain import Chain, Joint
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
+from cell.jobs.events import Stage, stopped
 from cell.runs.source import Job, Run
-
-
-@dataclass(frozen=True)
-class Stage:
-    """What the job turns to next, in words."""
-
-    activity: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +43,7 @@ def calibrate_run(
 
         roles = {result.frame: result.values for result in Recording(run.path).results()}
     for index, frame in enumerate(run):
-        if stop and stop.is_set():
+        if stopped(stop):
             return
         match roles.get(index, {"purpose": "view", "approach": None}):
             case {"purpose": "view", "approach": approach}:
@@ -71,6 +65,7 @@ def describe_job(calibrator: Calibrator) -> Job:
             "joints": [vars(joint) for joint in calibrator.chain.joints],
             "link_from_flange": calibrator.chain.link_from_flange,
             "mount_guess": calibrator.mount_guess,
+            "made_on": calibrator.made_on,
         },
     )
 
@@ -82,4 +77,4 @@ def _calibrator(options: Mapping[str, Any], board: Board | None, thickness: floa
         return Calibrator(board, thickness=thickness)
     joints = [Joint(**j | {"parent_from_joint": Pose.from_matrix(j["parent_from_joint"])}) for j in options["joints"]]
     chain = Chain(joints, Pose.from_matrix(options["link_from_flange"]))
-    return Calibrator(board, chain, thickness, Pose.from_matrix(options["mount_guess"]))
+    return Calibrator(board, chain, thickness, Pose.from_matrix(options["mount_guess"]), options.get("made_on"))

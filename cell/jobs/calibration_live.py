@@ -11,14 +11,16 @@ import numpy as np
 
 from cell.calibration.board import Board
 from cell.calibration.calibrator import Calibrator
-from cell.calibration.errors import CalibrationError
+from cell.calibration.errors import CalibrationError, Cause
 from cell.calibration.estimate import Estimate, Views
 from cell.calibration.fit import board_pose
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.geometry.frame import Frame
-from cell.jobs.calibrate import Progress, Stage, Viewed, describe_job
+from cell.jobs.calibrate import Progress, Viewed, describe_job
 from cell.jobs.calibration_views import ViewPlanner
+from cell.jobs.events import Stage, stopped
+from cell.jobs.live import agree, recorded
 from cell.runs.recorder import Recorder
 from cell.station.capture import BadPictureError, RestlessError
 from cell.station.guard import UnsafeMoveError
@@ -40,6 +42,7 @@ def calibrate_live(
     *,
     views: int = VIEWS,
     thickness: float = 0.0,
+    overwrite: bool = False,
     stop: Event | None = None,
 ) -> Iterator[Progress]:
     """The board lies in the work area. The cell is open with `calibrated=False`, and so keeps its wide margins.
@@ -52,29 +55,29 @@ def calibrate_live(
         raise InputError(
             "The cell was opened with its old calibration. Open it with `calibrated=False` to make a new one."
         )
-    calibrator = Calibrator(board, station.arm.body.chain, thickness, station.layout.flange_from_camera)
+    calibrator = Calibrator(
+        board, station.arm.body.chain, thickness, station.layout.flange_from_camera, station.settings.identity
+    )
     planner, search = ViewPlanner(station.planner), []
-    if not station.motion.manual:
-        station.motion.home()
+    if station.motion.manual:
+        agree(station, f"take {views} views of the board, wherever you let the arm rest", [])
+    else:
+        station.motion.ensure_homed()
         search = station.planner.around(count=SEARCH_VIEWS, start=station.motion.joints())
         # The views depend on what is seen. So the operator is shown a likely plan, and the real one keeps to its range.
         likely = planner.visits(planner.guess(), calibrator.views(), views, search[-1].joints)
         postures = [view.joints for view in search] + [q for one in likely for q in (one.lead_in, one.view.joints)]
         station.motion.agree(f"find the board, and take {views} views of it within these ranges", postures)
         planner.confine(postures)
-    with Recorder(recording, describe_job(calibrator), **station.about()) as recorder:
+    with recorded(station, recording, describe_job(calibrator), overwrite=overwrite) as recorder:
         session = _Session(station, planner, calibrator, recorder, views)
         yield Stage("Starting")
-        station.taps.append(session.hear)
-        try:
-            with closing(session.by_hand() if station.motion.manual else session.driven(search)) as steps:
-                for event in steps:
-                    if stop and stop.is_set():
-                        return
-                    if event:
-                        yield event
-        finally:
-            station.taps.remove(session.hear)
+        with closing(session.by_hand() if station.motion.manual else session.driven(search)) as steps:
+            for event in steps:
+                if stopped(stop):
+                    return
+                if event:
+                    yield event
         yield Stage("Fitting")
         result = calibrator.finish()
         recorder.attach("calibration.yaml", result.calibration.as_text().encode())
@@ -88,6 +91,16 @@ def lay_board(simulation: Simulation, board: Board, yaw: float = 0.0) -> None:
     simulation.lay_sheet(board.picture(), board.size[0] + board.square, yaw)
 
 
+def _explain_no_board(scout: Calibrator) -> None:
+    try:
+        scout.check_board()
+    except CalibrationError as error:
+        if error.cause != Cause.NO_BOARD:
+            raise
+        hint = "If the camera faced away from it, correct camera.looks_along, picture_down and tilt_deg."
+        raise CalibrationError(error.cause, f"{error} {hint}") from error
+
+
 @dataclass
 class _Session:
     """Its methods yield whenever the job may stop: an event, or None."""
@@ -97,9 +110,6 @@ class _Session:
     calibrator: Calibrator
     recorder: Recorder
     planned: int
-
-    def hear(self, time: float, way: str, data: bytes) -> None:
-        self.recorder.add_serial(data, sent=way == "sent", time=time)
 
     def by_hand(self) -> Generator[Progress | None, None, None]:
         yield Stage("Guide the camera around the board, tilted and rolled, and let it rest for each view")
@@ -115,7 +125,7 @@ class _Session:
             if corners is not None:
                 break
         else:
-            scout.check_board()
+            _explain_no_board(scout)
         found, layout = scout.views(), self.station.layout
         camera_from_board = board_pose(layout.lens, found.board.corners, found.pixels[0])
         estimate = self.planner.guess(layout.base_from_camera(found.joints[0]) @ camera_from_board)

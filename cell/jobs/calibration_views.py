@@ -74,7 +74,7 @@ class ViewPlanner:
             raise CalibrationError(
                 Cause.FEW_VIEWS,
                 f"No safe posture shows the board {taken.board} well. Lay it in the middle of the work area, and "
-                "choose one that about fills the picture from the scanning distance.",
+                "choose one that about fills the picture from the scanning distance. A chess board must fit in whole.",
             )
         chosen = offered.names[most_telling(estimate, taken, offered, count)]
         lead_in_of = {planner.view(joints[trial]): lead_ins[trial] for trial in chosen}

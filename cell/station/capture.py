@@ -59,9 +59,9 @@ class Capture:
         """A fresh picture, with the pose that the arm held both before and after it."""
         for _ in range(TRIES):
             self._motion.raise_if_stopped()
-            before = self._motion.joints()
+            before = self._motion.read().joints
             picture = self.camera.fresh()
-            after = self._motion.joints()
+            after = self._motion.read().joints
             if not self._are_alike(before, after):
                 problem: DeviceError = RestlessError(
                     "The arm does not keep still. Check that nothing pushes or shakes it."
@@ -100,8 +100,8 @@ class Capture:
     def take_witness(self) -> None:
         """Note what the camera sees before the first move, to tell afterwards whether it really moved."""
         if not self._witness:
-            before, picture = self._motion.joints(), self.camera.fresh()
-            if self._are_alike(before, self._motion.joints()):
+            before, picture = self._motion.read().joints, self.camera.fresh()
+            if self._are_alike(before, self._motion.read().joints):
                 self._witness = picture.image, self._layout.base_from_camera(before)
 
     def tune(self) -> None:

@@ -28,6 +28,7 @@ from cell.station.station import Station
 TILTS_DEG = (0, 15, 30)
 WORTHWHILE = 0.05
 HARMLESS_DRIFT = 0.0007
+TABLE_SLACK_MM = 8
 
 
 @dataclass(frozen=True)
@@ -65,9 +66,22 @@ def check_cell(
         yield from _advice(bench.settings, bench.arm.body, bench.calibration)
         if not bench.calibration:
             yield Finding("calibration", "note", "There is none yet, so margins are wide. Run `cell calibrate`.")
+        elif doubt := doubt_about_table(bench.settings, bench.calibration):
+            yield Finding("calibration", "note", doubt)
         if motion and sees and (tune or bench.calibration):
             with bench.station(motion) as station:
                 yield from _in_motion(station, tune)
+
+
+def doubt_about_table(settings: Settings, calibration: Calibration) -> str | None:
+    """The arm keeps clear of the calibration's table, so the operator should know if it is not where they measured."""
+    stated, found = settings.work_area.table_height_mm, calibration.table_z
+    if stated is None or found is None or abs(1000 * found - stated) < TABLE_SLACK_MM:
+        return None
+    return (
+        f"The cell takes the table to be at {1000 * found:z.0f} mm, but work_area.table_height_mm is {stated:g}. "
+        "If that key is right, check --thickness-mm, and on a gantry camera.position_mm, then calibrate again."
+    )
 
 
 def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> Iterator[Finding]:
@@ -108,7 +122,7 @@ def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> 
         text = (
             f"Put the part at x {x:.0f}, y {y + 0:.0f} mm (work_area.centre_mm), with the camera tilted by "
             f"{better:.0f}° (camera.tilt_deg). That covers about {max(shares):.0%} of the directions, "
-            f"against {shares[0]:.0%}."
+            f"against {shares[0]:.0%}.{' A new tilt needs a new calibration.' * bool(calibration and better != tilt)}"
         )
     yield Finding("advice", "note", text)
 
@@ -133,6 +147,8 @@ def _in_motion(station: Station, tune: bool) -> Iterator[Finding]:
             patch = Pose.from_rotation(layout.base_from_table.rotation, (*layout.spot[:2], layout.table_z))
             usual = station.calibration.arm_error or ArmError(0.001, 0.005)
             yield _verdict(measure_drift(list(station.visit(views)), patch, planner.distance, usual))
+        elif station.calibration:
+            yield Finding("calibration", "note", "Not tested for a bumped camera, as this arm is moved by hand.")
     except (NotConfirmedError, DryRunError) as error:
         yield Finding(topic, "note", f"Not tested, as that moves the arm. {error}")
     except CellError as error:
@@ -144,10 +160,10 @@ def _verdict(drift: Drift | None) -> Finding:
         return Finding("calibration", "note", "The table is too plain to test it on. Lay a printed page there.")
     amount = f"by {drift.error * 1000:.1f} mm" if math.isfinite(drift.error) else "entirely"
     if not drift.is_certain or drift.error < HARMLESS_DRIFT:
-        return Finding("calibration", "ok", f"It misplaces the table's marks {amount}, which is usual for this arm.")
+        return Finding("calibration", "ok", f"It holds: the table's marks are off {amount}, as usual for this arm.")
     return Finding(
         "calibration",
         "fault",
         f"It misplaces the table's marks {amount}. The camera was bumped, or the table moved, or something thick "
-        "lies on it. Run `cell calibrate` again.",
+        "lies on it. Run `cell calibrate --overwrite`.",
     )

@@ -53,6 +53,8 @@ class Layout:
         margin = (safety.margin_mm if calibration else max(safety.uncalibrated_margin_mm, safety.margin_mm)) / 1000
         if calibration and calibration.arm_error:
             margin += 2 * calibration.arm_error.position
+        if calibration and calibration.base_from_table and calibration.verdict:  # on a gantry, this is millimetres
+            margin += 2 * calibration.verdict.uncertainty.get("table_z", 0.0)
         mount = calibration.flange_from_camera if calibration else camera.rough_flange_from_camera
         tip = direction(settings.tool.points_along) * settings.tool.length_mm / 1000
         return cls(

@@ -1,5 +1,6 @@
 """The one way in which the arm moves: along a checked route, once the operator has agreed, until anyone says stop."""
 
+import logging
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
@@ -29,6 +30,9 @@ JITTER = 0.1
 """Degrees or millimetres by which the readings of a resting joint differ."""
 FEW_AXES_SLACK = 0.1
 """Radians by which an arm of under six axes may miss a wanted orientation."""
+HOMING = "Plan: home the arm. Each joint sweeps to its switch, unchecked. Clear all the space around it."
+
+log = logging.getLogger("cell")
 
 
 class NotConfirmedError(CellError):
@@ -96,12 +100,13 @@ class Motion:
         return self.read(max_age=RECENT + self._layout.body.sample_time)
 
     def joints(self) -> Array:
-        return self.read().joints
+        """Where a move would start. A dry run cannot home, so it plans from the rest posture."""
+        return self._layout.body.rest if self.dry_run and not self.arm.homed else self.read().joints
 
     def home(self) -> None:
         """Let an arm that does not know where it is find out."""
         if not self.arm.homed:
-            self._ask("Plan: home the arm. Each joint sweeps to its switch, unchecked. Clear all the space around it.")
+            self._ask(HOMING)
             with self._in_control():
                 self.arm.home()
 
@@ -109,15 +114,16 @@ class Motion:
         """Home before the first move. An arm that loses its place later stays put, for by then parts are in its way."""
         if self._was_homed and not self.arm.homed:
             raise NotHomedError("The arm has reset and lost its place. Clear its space, then run `cell park`.")
-        self.home()
-        self._was_homed = True
+        if self.manual or not self.dry_run:
+            self.home()
+            self._was_homed = True
 
     def agree(self, purpose: str, goals: Sequence[Array]) -> None:
         """Show the whole of a job's plan before its first move. The operator is asked once while the cell is open."""
         self.ensure_homed()
         if not self._agreed:
             if self.confirm is not True or self.dry_run or self.manual:
-                self._ask(self.describe(purpose, goals))
+                self._ask(f"{HOMING}\n" * (not self.arm.homed) + self.describe(purpose, goals))
             self._agreed = True
 
     def describe(self, purpose: str, goals: Sequence[Array]) -> str:
@@ -203,6 +209,11 @@ class Motion:
 
     def release(self, *, supported: bool = False) -> None:
         """Switch torque off. Unless the arm is parked, the operator must be holding it: `supported`."""
+        if not (supported or self.arm.homed):
+            raise NotConfirmedError(
+                "The arm is not homed, so the cell cannot tell whether it would fall. If it is parked, or you hold it, "
+                "pass --holding."
+            )
         if not (supported or self.parked):
             raise NotConfirmedError("The arm is not parked, and would fall. Run `cell park`, or hold it: --holding.")
         if self.dry_run:
@@ -273,9 +284,14 @@ class Motion:
             yield
         except UnsafeMoveError:
             raise
-        except BaseException:
-            with suppress(DeviceError):  # the first failure is the one to report
+        except BaseException as cause:
+            try:
                 self._halt()
+            except DeviceError as error:  # the first failure is the one to raise
+                log.warning("The arm did not confirm that it stopped. %s", "" if str(error) == str(cause) else error)
+            else:
+                if isinstance(cause, KeyboardInterrupt | SystemExit):
+                    log.warning("The arm was stopped, and holds its place.")
             raise
         finally:
             self._driving.release()

@@ -116,10 +116,16 @@ def _calibration(settings: Settings) -> Calibration | None:
     if not (path := settings.calibration_path) or not path.exists():
         return None
     calibration, camera = Calibration.load(path), settings.camera
+    if calibration.made_on not in {None, settings.identity}:
+        raise InputError(
+            f"{path} was made on a {calibration.made_on}, but {settings.source} describes a {settings.identity}. "
+            "Delete it, or replace it with `cell calibrate --overwrite`."
+        )
     if (calibration.lens.width, calibration.lens.height) != (camera.width, camera.height):
         raise InputError(
             f"{path} was calibrated at {calibration.lens.width}×{calibration.lens.height}, but {settings.source} asks "
-            f"for {camera.width}×{camera.height}. Set camera.width and camera.height back, or calibrate again."
+            f"for {camera.width}×{camera.height}. Set camera.width and camera.height back, or run "
+            "`cell calibrate --overwrite`."
         )
     return calibration
 

@@ -30,9 +30,16 @@ def _not_metres(size: float) -> float:
     return size
 
 
+def _not_all_metres(place: tuple[float, ...]) -> tuple[float, ...]:
+    """A keep-out box given in metres would silently guard nothing."""
+    if max(map(abs, place)) < 3 and any(value % 1 for value in place):
+        raise ValueError(f"That looks like metres. If it is, write {[round(value * 1000) for value in place]}")
+    return place
+
+
 Place = Annotated[float, Field(ge=-10_000, le=10_000)]
 Size = Annotated[float, Field(ge=0, le=10_000), AfterValidator(_not_metres)]
-Point = tuple[Place, Place, Place]
+Point = Annotated[tuple[Place, Place, Place], AfterValidator(_not_all_metres)]
 Axis = Literal["+x", "-x", "+y", "-y", "+z", "-z"]
 
 
@@ -104,7 +111,7 @@ class Tool(Section):
 
 class WorkArea(Section):
     table_height_mm: Place | None = None
-    centre_mm: tuple[Place, Place]
+    centre_mm: Annotated[tuple[Place, Place], AfterValidator(_not_all_metres)]
     size_mm: tuple[Size, Size] = (120, 120)
     tallest_part_mm: Size = Field(gt=0)
 
@@ -207,6 +214,11 @@ class Settings(Section):
         return str(self._path or "The settings")
 
     @property
+    def identity(self) -> str:
+        """What a calibration must have been made on, to hold for this cell."""
+        return f"{'simulated' if self.simulation else 'real'} {self.arm.driver}"
+
+    @property
     def text(self) -> str:
         """The file as it was written, or YAML that means the same."""
         return self._text or yaml.safe_dump(self.model_dump(mode="json", exclude_none=True), sort_keys=False)
@@ -218,7 +230,9 @@ class Settings(Section):
 
     @property
     def camera_memory_path(self) -> Path | None:
-        return self._path.with_name(f"{self._path.stem}-camera.npz") if self._path else None
+        """A rehearsal's focus and exposure must not reach the real camera."""
+        camera = "simulated-camera" if self.simulation else "camera"
+        return self._path.with_name(f"{self._path.stem}-{camera}.npz") if self._path else None
 
     def beside(self, path: str | Path) -> Path:
         """Paths in the settings start from the settings' folder."""
@@ -242,6 +256,8 @@ def example_text(arm: str, *, simulated: bool = False, manual: bool = False) -> 
         return (files("cell.config") / f"{name}.yaml").read_text(encoding="utf-8")
 
     text = read(arm.lower())
+    if manual and "manual: false" not in text:
+        raise InputError(f"The {arm} counts its motors' steps, so it cannot follow a hand. Leave out --manual.")
     if simulated and arm.lower() != "sim":
         section = read("sim").rpartition("\n\n")[2].replace("calibrated: true ", "calibrated: false")
         text = _TO_FILL_IN.sub(lambda line: f"{line[1]} {line[2]}".ljust(30) + f" # {line[3]}", text) + f"\n{section}"

@@ -1,6 +1,7 @@
 """Views of a board with known truth: as corners, or as rendered pictures."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from drivers.sim.render import Renderer
 from drivers.sim.world import Sheet, World
 
 BOARD = Board.parse(DEFAULT_BOARD)
+FORMAT_1 = Path(__file__).with_name("format-1.yaml")  # written by an earlier `cell calibrate`: never write it anew
 LENS = Lens(640, 480, 590.0, 593.0, 326.0, 233.0, (-0.14, 0.06, 0.001, -0.0007, 0.0))
 FLANGE_FROM_CAMERA = Pose.from_rotvec((0.1, -0.15, 1.3), (0.04, -0.02, 0.03))
 BASE_FROM_BOARD = Pose.from_rotvec((np.pi, 0, 0), (0.25, 0.05, 0))

@@ -11,7 +11,7 @@ from cell.calibration.solve import solve
 from cell.core.errors import InputError
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
-from tests.calibration.synthetic import FLANGE_FROM_CAMERA, LENS, cameras, views
+from tests.calibration.synthetic import FLANGE_FROM_CAMERA, FORMAT_1, LENS, cameras, views
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +91,16 @@ def test_a_saved_calibration_gives_the_same_camera_poses(warped, tmp_path):
     fitted = warped.fit.estimate.flanges(warped.fit.views) @ warped.fit.estimate.flange_from_camera.matrix
     applied = [loaded.base_from_camera(Pose(pose)) for pose in warped.fit.views.base_from_flange]
     assert np.array(applied) == pytest.approx(fitted, abs=1e-9)
+
+
+def test_a_file_of_format_1_keeps_opening_and_keeps_its_meaning():
+    calibration = Calibration.load(FORMAT_1)
+    found = calibration.lens.fx, calibration.table_z, calibration.camera_delay, calibration.verdict.base_uncertainty
+    assert found == pytest.approx((633.16, 0.000138, 0.0295, 0.01008), rel=1e-3)
+    joints = calibration.corrected_joints(np.zeros(5), approach=np.ones(5))
+    assert np.degrees(joints) == pytest.approx([-0.5, -1.43, 1.28, 1.2, -0.5], abs=0.01)
+    camera = calibration.base_from_camera(Pose.from_translation((0.2, 0, 0.3)))
+    assert camera.translation == pytest.approx([0.1992, 0.0519, 0.2776], abs=1e-4)
 
 
 @pytest.mark.parametrize(

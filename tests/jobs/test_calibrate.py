@@ -53,6 +53,7 @@ def test_the_recording_gives_the_same_calibration_again(so101, capsys):
     assert "Joint 2" in capsys.readouterr().out
     again = Calibration.load(folder / "again.yaml")
     assert again.flange_from_camera.matrix == pytest.approx(result.calibration.flange_from_camera.matrix, abs=1e-6)
+    assert again.made_on == result.calibration.made_on == "simulated so101"
     assert again.camera_delay == pytest.approx(result.calibration.camera_delay, abs=1e-6)
     assert cv2.imread(str(folder / "again-residuals.png")).std() > 10
 
@@ -69,6 +70,7 @@ def test_an_empty_table_is_reported(tmp_path):
     with open_cell(small(), calibrated=False) as station, pytest.raises(CalibrationError) as caught:
         list(calibrate_live(station, BOARD, tmp_path / "run.mcap", views=12))
     assert caught.value.cause == Cause.NO_BOARD
+    assert "camera.looks_along" in str(caught.value)
 
 
 def test_a_stop_ends_the_job_with_no_result_and_a_whole_recording(tmp_path):
@@ -83,8 +85,10 @@ def test_a_stop_ends_the_job_with_no_result_and_a_whole_recording(tmp_path):
     assert Recording(tmp_path / "run.mcap").describe()["complete"]
 
 
-def test_a_dry_run_moves_and_writes_nothing(tmp_path):
-    with open_cell(small(), calibrated=False, dry_run=True) as station, pytest.raises(DryRunError, match="12 views"):
+@pytest.mark.parametrize("manual", [False, True])
+def test_a_dry_run_moves_and_writes_nothing(tmp_path, manual):
+    settings = small().changed(arm={"manual": manual})
+    with open_cell(settings, calibrated=False, dry_run=True) as station, pytest.raises(DryRunError, match="12 views"):
         next(calibrate_live(station, BOARD, tmp_path / "run.mcap", views=12))
     assert not list(tmp_path.iterdir())
 
@@ -102,6 +106,7 @@ def test_the_command_reads_a_folder_and_saves_nothing_that_it_doubts(tmp_path, c
 
     assert run([*words, "--board", "charuco:9x7:24:18:4X4_50"]) == 1
     assert "--board charuco:9x7:20:15:4X4_50 fits" in capsys.readouterr().err
+    assert run([*words, "--dry-run"]) == 2
     assert not out.exists()
     assert run(words) == 0
     printed = json.loads(capsys.readouterr().out)

@@ -1,4 +1,6 @@
 import re
+import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -7,8 +9,12 @@ from cell.calibration.calibration import Calibration
 from cell.core.errors import InputError
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
-from cell.station.opening import open_cell
+from cell.station.checkup import doubt_about_table
+from cell.station.layout import Layout
+from cell.station.opening import Bench, open_cell
 from cell.station.settings import EXAMPLES, Settings, example_text
+from drivers.arms.so101 import So101
+from tests.calibration.synthetic import FORMAT_1
 
 CLEAN = example_text("sim").replace("tilt_deg: 30 ", "tilt_deg: 27.5 ")
 
@@ -67,6 +73,11 @@ def test_a_real_cell_does_not_open_until_its_dimensions_are_measured(saved, arm)
         open_cell(saved(re.sub(r"table_height_mm: 0", "table_height_mm:", filled_in)))
 
 
+def test_a_keep_out_box_in_metres_is_refused(saved):
+    with pytest.raises(InputError, match=r"write \[-300, 250, 0\]"):
+        Settings.load(saved(CLEAN.replace("keep_out: []", "keep_out: [{from_mm: [-0.3, 0.25, 0], to_mm: [1, 1, 1]}]")))
+
+
 def test_a_bare_simulation_key_still_means_the_simulator(saved):
     assert Settings.load(saved(CLEAN.partition("\nsimulation:")[0] + "\nsimulation:\n")).simulation
 
@@ -81,6 +92,25 @@ def test_a_calibration_at_another_size_is_refused(saved, tmp_path):
     Calibration(Lens(1280, 720, 900, 900, 640, 360), Pose.identity()).save(tmp_path / "calibration.yaml")
     with pytest.raises(InputError, match="calibrated at 1280×720"):
         open_cell(saved(CLEAN))
+
+
+def test_a_rehearsal_leaves_nothing_that_the_real_cell_would_trust(saved, tmp_path):
+    rehearsal = example_text("so101", simulated=True)
+    shutil.copy(FORMAT_1, tmp_path / "calibration.yaml")
+    with Bench(simulated := Settings.load(saved(rehearsal))) as bench:
+        assert bench.calibration.verdict
+    real = Settings.load(saved(rehearsal.partition("\nsimulation:")[0]))
+    assert real.camera_memory_path != simulated.camera_memory_path
+    with pytest.raises(InputError, match="made on a simulated so101"):
+        Bench(real)
+
+
+def test_a_doubtful_table_widens_the_margin_and_a_surprising_one_is_named():
+    settings, calibration = Settings.simulated("so101"), Calibration.load(FORMAT_1)
+    doubtful = replace(calibration, verdict=replace(calibration.verdict, uncertainty={"table_z": 0.005}))
+    assert Layout.of(settings, So101.describe(None), doubtful).margin == pytest.approx(0.022, abs=5e-4)
+    assert not doubt_about_table(settings, calibration)
+    assert "is 20" in doubt_about_table(settings.changed(work_area={"table_height_mm": 20}), calibration)
 
 
 def test_a_recording_is_told_no_password():

@@ -157,6 +157,28 @@ def test_a_dry_run_shows_the_plan_and_moves_nothing(arm):
         assert station.motion.joints() == pytest.approx(before)
 
 
+def test_a_dry_run_plans_past_the_homing_and_poses_no_picture_by_it():
+    with open_cell(small("grbl"), dry_run=True) as station:
+        station.arm.homed = False  # as after each connection to a real machine
+        with pytest.raises(DryRunError, match=r"(?s)home the arm.*scan from 36"):
+            next(station.scan())
+        with pytest.raises(DeviceError, match="not homed"):
+            station.look()
+        with pytest.raises(NotConfirmedError, match="cannot tell"):
+            station.motion.release()
+
+
+def test_a_stop_that_does_not_get_through_is_reported(sim_cell, caplog):
+    def interrupt():
+        sim_cell.inject("F6")
+        raise KeyboardInterrupt
+
+    during_the_move(sim_cell, interrupt)
+    with pytest.raises((KeyboardInterrupt, DeviceError)):
+        sim_cell.station.motion.move(ASIDE)
+    assert "did not confirm that it stopped" in caplog.text
+
+
 @pytest.mark.sim_cell(arm="grbl")
 def test_an_arm_that_has_reset_is_not_homed_unasked(sim_cell):
     station = sim_cell.station

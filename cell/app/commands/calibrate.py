@@ -1,6 +1,5 @@
 """`cell calibrate`."""
 
-import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,13 +8,15 @@ import numpy as np
 from cyclopts import Parameter
 
 from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes, operator
+from cell.app.options import refuse_options
 from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stderr, stdout
 from cell.calibration.board import DEFAULT_BOARD, Board
 from cell.calibration.calibration import Calibration
 from cell.calibration.solve import Calibrated
 from cell.core.errors import CellError, InputError
 from cell.core.files import atomic_write
-from cell.jobs.calibrate import Progress, Stage, Viewed, calibrate_run
+from cell.jobs.calibrate import Progress, Viewed, calibrate_run
+from cell.jobs.events import Stage
 
 MILLIMETRE, DEGREE = 1e-3, np.pi / 180
 _GRADES = {0.003: "very good", 0.015: "usual for a hobby arm", np.inf: "poor"}
@@ -28,7 +29,7 @@ def command(
     board: str | None = None,
     out: Path | None = None,
     thickness_mm: float | None = None,
-    views: int = 30,
+    views: int | None = None,
     record: Path | None = None,
     picture: Annotated[bool, Parameter(show_default=False)] = True,
     config: Config = DEFAULT_CONFIG,
@@ -51,7 +52,7 @@ def command(
     thickness_mm
         The thickness of the plate that the board is glued to.
     views
-        How many views the arm takes.
+        How many views the arm takes; 30 by default.
     record
         The recording of a live calibration. By default it goes in recordings/, beside the settings.
     picture
@@ -64,23 +65,32 @@ def command(
     if run:
         from cell.runs.run import open_run
 
+        refuse_options("to a run", views=views, record=record, yes=yes, dry_run=dry_run)
         refuse_to_overwrite(out := out or Path("calibration.yaml"), overwrite)
         result = _follow(calibrate_run(open_run(run, flange_poses=True), pattern, thickness=thickness))
     else:
-        from cell.jobs.calibration_live import calibrate_live, lay_board
+        from cell.jobs.calibration_live import VIEWS, calibrate_live, lay_board
+        from cell.jobs.live import new_recording
+        from cell.station.checkup import doubt_about_table
         from cell.station.opening import open_cell
         from cell.station.settings import Settings
 
         settings, pattern = Settings.load(config), pattern or Board.parse(DEFAULT_BOARD)
         refuse_to_overwrite(out := out or settings.calibration_path or settings.beside("calibration.yaml"), overwrite)
-        record = record or settings.beside(time.strftime("recordings/calibrate-%Y%m%d-%H%M%S.mcap"))
+        record = record or new_recording(settings, "calibrate")
+        refuse_to_overwrite(record, overwrite)
         with open_cell(settings, confirm=operator(yes), dry_run=dry_run, calibrated=False) as station:
             if station.simulation:
                 lay_board(station.simulation, pattern)
-            events = calibrate_live(station, pattern, record, views=views, thickness=thickness or 0.0)
+            count = VIEWS if views is None else views
+            events = calibrate_live(
+                station, pattern, record, views=count, thickness=thickness or 0.0, overwrite=overwrite
+            )
             next(events)  # the operator is asked first, and no spinner may hide the question
             stderr.print(f"Recording to {record}.")
             result = _follow(events)
+        if doubt := doubt_about_table(settings, result.calibration):
+            stderr.print(doubt)
         if not settings.calibration_path or settings.calibration_path.resolve() != out.resolve():
             stderr.print(f"For the cell to use this calibration, put `calibration: {out.resolve()}` in {config}.")
 

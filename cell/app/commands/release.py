@@ -20,9 +20,10 @@ def command(
     Parameters
     ----------
     holding
-        You are holding the arm, so it cannot fall.
+        You are holding the arm, or know that it cannot fall.
     """
     with Bench(config) as bench:
         motion = bench.connect_arm(dry_run=dry_run)
-        motion.release(supported=holding or (not motion.parked and ask("The arm is not parked. Are you holding it?")))
+        question = "The arm is not parked. Are you holding it?" if bench.arm.homed else "Is the arm parked, or held?"
+        motion.release(supported=holding or (not motion.parked and ask(question)))
     stdout.print("The torque is off.")
