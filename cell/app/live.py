@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 from rich.prompt import Confirm as Question
 
+from cell.app.options import Flag
 from cell.app.output import stderr
 
 if TYPE_CHECKING:
@@ -15,8 +16,8 @@ if TYPE_CHECKING:
 DEFAULT_CONFIG = Path("cell.yaml")
 
 Config = Annotated[Path, Parameter(help="The cell's settings.")]
-Yes = Annotated[bool, Parameter(negative="", help="Move a real arm without asking first.")]
-DryRun = Annotated[bool, Parameter(negative="", help="Show the plan, and move nothing.")]
+Yes = Annotated[Flag, Parameter(help="Move a real arm without asking first.")]
+DryRun = Annotated[Flag, Parameter(help="Show the plan, and move nothing.")]
 
 
 def ask(question: str) -> bool:

@@ -19,7 +19,7 @@ COMMANDS = {
     "mark": "Store a tool pose, such as a grasp, on a part.",
     "park": "Move the arm to its rest pose.",
     "release": "Switch the arm's torque off.",
-    "show": "Describe a model or a recording.",
+    "show": "Describe a model, a run or a calibration.",
     "replay": "Run recorded jobs again and report what differs.",
     "import": "Make a recording from another tool's files.",
     "export": "Write a model, a run or sightings in another tool's format.",
@@ -31,11 +31,22 @@ COMMANDS = {
 
 def build_app() -> App:
     """Each command is the object `command` in its own module, which loads only when that command runs."""
-    app = App(name="cell", help="Learn a part from a camera on a robot's hand, then find and follow it.")
+    app = App(
+        name="cell",
+        help="Learn a part from a camera on a robot's hand, then find and follow it.",
+        help_format="plaintext",  # the Markdown parser is slow to load
+        version=_version,
+    )
     for position, (name, summary) in enumerate(COMMANDS.items()):
         module = f"{name}_" if name == "import" else name
         app.command(f"cell.app.commands.{module}:command", name=name, help=summary, sort_key=position)
     return app
+
+
+def _version() -> str:
+    from importlib.metadata import version  # slow to load
+
+    return version("robot-cell")
 
 
 def run(words: list[str]) -> int:

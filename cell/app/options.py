@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from cell.core.errors import InputError
 
+Flag = Annotated[bool, Parameter(negative="", show_default=False)]
 Models = Annotated[
     list[Path], Parameter(negative="", help="A model, or a folder of models. Give the option again for more.")
 ]

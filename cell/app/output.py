@@ -11,10 +11,11 @@ from cyclopts import Parameter
 from rich.console import Console
 from rich.status import Status
 
+from cell.app.options import Flag
 from cell.core.errors import InputError
 
-AsJson = Annotated[bool, Parameter(name="--json", negative="", help="Print one JSON object a line, and nothing else.")]
-Overwrite = Annotated[bool, Parameter(negative="", help="Replace the output if it exists.")]
+AsJson = Annotated[Flag, Parameter(name="--json", help="Print one JSON object a line, and nothing else.")]
+Overwrite = Annotated[Flag, Parameter(help="Replace the output if it exists.")]
 
 # Users' names and paths pass through both, so neither reads markup.
 stdout = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -24,6 +25,10 @@ stderr = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, std
 def emit(line: Mapping[str, Any]) -> None:
     """Print one JSON line. Arrays and poses become lists of rows."""
     print(json.dumps(line, default=lambda value: np.asarray(value).tolist(), allow_nan=False), flush=True)
+
+
+def counted(number: int, noun: str, plural: str = "") -> str:
+    return f"{number} {noun if number == 1 else plural or noun + 's'}"
 
 
 def refuse_to_overwrite(path: Path, overwrite: bool) -> None:

@@ -1,15 +1,21 @@
 """Results in words, for the terminal and for reports."""
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cell.app.output import counted
 from cell.finding.sighting import Sighting
 from cell.geometry.pose import Pose
 from cell.jobs.events import Found, Learned
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import PoseFormat
+
+if TYPE_CHECKING:
+    from cell.calibration.calibration import Calibration
+    from cell.jobs.comparing import Comparison
 
 PLAIN = PoseFormat("plain", "mm", "deg", ("rx", "ry", "rz"), "rotvec")
 _DECIMALS = {"m": 5, "mm": 2, "deg": 2, "rad": 4, None: 5}
@@ -35,7 +41,7 @@ def position_doubt(sighting: Sighting) -> float:
 
 
 def found_text(found: Found, convention: PoseFormat | None = None) -> Iterator[str]:
-    where = f"{found.views} view(s)" if found.views else found.frame.name or f"frame {found.index}"
+    where = counted(found.views, "view") if found.views else found.frame.name or f"frame {found.index}"
     if not found.sightings:
         yield f"{where}: no known part"
     for sighting in found.sightings:
@@ -72,10 +78,27 @@ def model_facts(model: Model) -> dict[str, str]:
 def learned_facts(learned: Learned) -> dict[str, str]:
     facts = model_facts(learned.model)
     if learned.views:
-        facts["Learned from"] = f"{learned.views} views in {learned.scans} scan(s), in {learned.seconds:.1f} s"
+        facts["Learned from"] = f"{learned.views} views in {counted(learned.scans, 'scan')}, in {learned.seconds:.1f} s"
     if error := learned.arm_error:
         facts["Arm's error"] = f"{error.position * 1000:.2f} mm and {np.degrees(error.angle):.3f}° an axis"
     return facts
+
+
+def calibration_facts(calibration: "Calibration") -> dict[str, str]:
+    facts = {"Focal length": f"{calibration.lens.focal:.1f} px"}
+    if calibration.table_z is not None:
+        facts["Table height"] = f"{calibration.table_z * 1000:z.2f} mm"
+    if verdict := calibration.verdict:
+        facts["Held-out error"] = f"{verdict.held_out_error * 1000:.2f} mm, {verdict.views} views"
+        facts["In the base, 95%"] = f"within {verdict.base_uncertainty * 1000:.2f} mm"
+    return facts
+
+
+def comparison_text(tally: "Comparison") -> str:
+    return (
+        f"{tally.differing} of {counted(tally.compared, 'result')} changed; "
+        f"the largest differences are {tally.position * 1000:.3f} mm and {np.degrees(tally.angle):.3f}°"
+    )
 
 
 def as_table(facts: dict[str, str]) -> str:

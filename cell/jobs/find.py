@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
@@ -40,13 +41,15 @@ def locate_run(
     """An answer for each frame; or with `fuse`, one from all views of a scene at rest, in the last frame's camera."""
     locator = Locator(models, table_of(run, table_z), distances)
     yield from remarks_on(run)
+    yield from _remarks_on_table(run, table_z)
     if not fuse:
         yield from each_frame(locator.locate, decoded_ahead(run), stop)
     elif len(run) and not stopped(stop):
         chosen = np.linspace(len(run) - 1, 0, min(len(run), MOST_FUSED)).round().astype(int)[::-1]
+        found = fused(locator, [run[index] for index in chosen.tolist()], len(run) - 1)
         if len(chosen) < len(run):
             yield Notice(f"Of the {len(run)} frames, {len(chosen)} evenly spread ones are fused.")
-        yield fused(locator, [run[index] for index in chosen.tolist()], len(run) - 1)
+        yield found
 
 
 def track_run(
@@ -56,19 +59,26 @@ def track_run(
 
     tracker = Tracker(models, table_of(run, table_z))
     yield from remarks_on(run)
-    yield from each_frame(tracker.update, run, stop)
+    yield from _remarks_on_table(run, table_z)
+    yield from each_frame(tracker.update, decoded_ahead(run), stop)
 
 
 def each_frame(find: Callable[[Frame], list[Sighting]], frames: Iterable[Frame], stop: Event | None) -> Iterator[Found]:
     for index, frame in enumerate(frames):
         if stopped(stop):
             return
-        start = time.perf_counter()
-        sightings = find(frame)
-        yield Found(index, frame, sightings, time.perf_counter() - start)
+        yield found_in(find, frame, index)
+
+
+def found_in(find: Callable[[Frame], list[Sighting]], frame: Frame, index: int) -> Found:
+    start = time.perf_counter()
+    return Found(index, frame, find(frame), time.perf_counter() - start)
 
 
 def fused(locator: Locator, frames: Sequence[Frame], index: int) -> Found:
-    start = time.perf_counter()
-    sightings = locator.fuse(frames)
-    return Found(index, frames[-1], sightings, time.perf_counter() - start, views=len(frames))
+    return replace(found_in(lambda _: locator.fuse(frames), frames[-1], index), views=len(frames))
+
+
+def _remarks_on_table(run: Run, table_z: float | None) -> Iterator[Notice]:
+    if table_z is not None and (first := next(iter(run), None)) and not first.base_from_camera:
+        yield Notice(f"{run.path} has no camera poses, so the table's height is of no use. All six axes are searched.")

@@ -13,9 +13,9 @@ from cell.finding.sighting import Sighting
 from cell.finding.tracker import Tracker
 from cell.geometry.frame import Frame
 from cell.jobs.events import Found, Notice, Stage, stopped
-from cell.jobs.find import each_frame, fused
+from cell.jobs.find import found_in, fused
 from cell.jobs.lines import found_line
-from cell.jobs.live import agree, recorded
+from cell.jobs.live import agree, recorded, stored_meanwhile
 from cell.jobs.reading import table_of
 from cell.mixture.model import Model
 from cell.runs.source import Job
@@ -44,8 +44,8 @@ def locate_live(
 ) -> Iterator[Stage | Notice | Found]:
     """Look over the work area, then again from the side that best settles any doubt.
 
-    Each `Found` fuses all frames so far, and the `final` one is the answer. With `hover`, the tool then goes `height`
-    above that mark.
+    Until the whole area has been seen, a `Found` is of the newest view alone. From then on it fuses all views, and the
+    `final` one is the answer. With `hover`, the tool then goes `height` above that mark.
     """
     station.require_calibration()
     table_z = table_of(station, table_z)
@@ -71,7 +71,9 @@ def locate_live(
                     raise
                 yield Notice(f"A second look failed, so the last answer stands. {error}")
             else:
-                found = fused(locator, frames, recorder.add(frames[-1]))
+                surveying = survey and tried + 1 < len(survey.views)  # fusing at each view would be quadratic
+                with stored_meanwhile(recorder, frames[-1]):
+                    found = fused(locator, frames[-1:] if surveying else frames, len(frames) - 1)
             tried += 1
             if survey and tried == len(views) < len(survey.views) + MOST_SECOND_LOOKS:
                 views += _second_look(station, locator, models, found.sightings, views)
@@ -113,17 +115,14 @@ def track_live(
         yield Stage("Starting to watch")
         for view in views:
             station.look(view)
-
-        def frames() -> Iterator[Frame]:
-            end = None
-            for frame in station.frames():
-                if stopped(stop) or (seconds and frame.time >= (end := end or frame.time + seconds)):
-                    return
-                if recorder.add(frame) % 100 == 0 and shutil.disk_usage(recording).free < SPARE_BYTES:
-                    raise CellError(f"Tracking has stopped, as the disk that holds {recording} is nearly full.")
-                yield frame
-
-        for found in each_frame(tracker.update, frames(), None):
+        end = None
+        for index, frame in enumerate(station.frames()):
+            if stopped(stop) or (seconds and frame.time >= (end := end or frame.time + seconds)):
+                return
+            if index % 100 == 0 and shutil.disk_usage(recording).free < SPARE_BYTES:
+                raise CellError(f"Tracking has stopped, as the disk that holds {recording} is nearly full.")
+            with stored_meanwhile(recorder, frame):
+                found = found_in(tracker.update, frame, index)
             recorder.add_result(found_line(found))
             yield found
 

@@ -17,6 +17,7 @@ from cell.learning.learner import Learner
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import metres_per
 from cell.runs.source import Run
+from cell.runs.video import VIDEO_SUFFIXES
 
 LONGEST_NAME = 100
 LIKELY_SIZES = (0.002, 3.0)
@@ -39,6 +40,11 @@ def learn_runs(
     """
     lesson = Lesson(name, resume)
     for run in runs:
+        if run.path.suffix.lower() in VIDEO_SUFFIXES and not run[0].base_from_camera:
+            raise InputError(
+                "Learning needs the camera's poses, and a video has none. Add them with "
+                f"`cell import {run.path} --poses TABLE --camera LENS --out scan.mcap`, and learn from that."
+            )
         yield from remarks_on(run)
         options = run.job.options if run.job and run.job.name == "learn" else {}
         for number, scan in enumerate(scans_in(run)):

@@ -17,7 +17,7 @@ from cell.jobs.attachments import LEARNED, attach_models, attached_models
 from cell.jobs.events import Notice, Stage, Turn, stopped
 from cell.jobs.learn import Lesson, Progress, scans_in
 from cell.jobs.lines import learned_line
-from cell.jobs.live import agree, recorded
+from cell.jobs.live import agree, recorded, stored_meanwhile
 from cell.jobs.reading import table_of
 from cell.learning.learner import FEWEST_VIEWS, Learner
 from cell.mixture.model import Model
@@ -151,13 +151,11 @@ class _Session:
         else:
             left = [view for view in _plan(station, self.most) if not self._has_taken(view)]
             frames, planned = station.visit(left, "scan"), len(self.cameras) + len(left)
-        yield from self._fold(self._while_they_help(frames), planned)
+        while self.learner.improving and not stopped(self.stop) and (frame := next(frames, None)):
+            with stored_meanwhile(self.recorder, frame):
+                (folded,) = self._fold([frame], planned)
+            yield folded
         return not stopped(self.stop) and (yield from self.lesson.absorb(self.learner, optional=self.number > 0))
-
-    def _while_they_help(self, frames: Iterator[Frame]) -> Iterator[Frame]:
-        while self.learner.improving and (frame := next(frames, None)):
-            self.recorder.add(frame)
-            yield frame
 
     def _fold(self, frames: Iterable[Frame], planned: int) -> Iterator[Progress]:
         for folded in self.lesson.fold(self.learner, frames, planned, self.stop):

@@ -2,11 +2,13 @@
 
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+from cell.geometry.frame import Frame
 from cell.jobs.attachments import attach_models
 from cell.mixture.model import Model
 from cell.runs.recorder import Recorder
@@ -55,3 +57,12 @@ def recorded(
             yield recorder
         finally:
             station.taps.remove(hear)
+
+
+@contextmanager
+def stored_meanwhile(recorder: Recorder, frame: Frame) -> Iterator[None]:
+    """A thread records the frame while the block works on it. Once the block has ended, the frame is safe."""
+    with ThreadPoolExecutor(1, "recorder") as thread:
+        storing = thread.submit(recorder.add, frame)
+        yield
+        storing.result()

@@ -99,7 +99,7 @@ def _find(recording: Recording, changes: Changes, comparison: Comparison, stop: 
         for index, line in recorded:
             if stopped(stop) or index >= len(run):
                 return
-            found = fused(locator, [run[i] for i in range(index + 1)], index)
+            found = fused(locator, [run[i] for i in range(index + 1)[-line["views"] :]], index)
             comparison.add_frame(index, line["parts"], found_line(found)["parts"])
             yield found
         return

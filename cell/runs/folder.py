@@ -35,3 +35,11 @@ def open_folder(folder: Path, with_lens: bool = True) -> Pictures:
     run = Pictures(folder, [replace(view, lens=lens) for view in views])
     run[0]  # a lens of another size fails here, before any work
     return run
+
+
+def open_picture(path: Path, with_lens: bool = True) -> Pictures:
+    """One picture. If it belongs to a run folder, it has that run's lens and its own pose."""
+    beside = path.absolute().parent
+    folder = beside.parent if beside.name.lower() == "images" else beside
+    views = open_folder(folder, with_lens).views if (folder / "camera.yaml").is_file() else ()
+    return Pictures(path, [view for view in views if view.picture == path.absolute()] or [View(path)])

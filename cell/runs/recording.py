@@ -94,13 +94,8 @@ class Recording(Run):
         return len(self._holding(messages.FRAME))
 
     def describe(self) -> dict[str, Any]:
-        """What `cell show` prints, as JSON values."""
-        ends = [self[0], self[-1]] if len(self) else []
-        return {
-            "frames": len(self),
-            "complete": self.complete,
-            "seconds": ends[1].time - ends[0].time if ends else 0.0,
-            "picture_size": list(ends[0].image.shape[1::-1]) if ends else None,
+        return super().describe() | {
+            "seconds": self[-1].time - self[0].time if len(self) else 0.0,
             "job": self.job.name if self.job else None,
             "options": self.job.options if self.job else {},
             "table_z": self.table_z,
@@ -188,10 +183,6 @@ class Recording(Run):
             raise InputError(f"Cannot read the recording {self.path}: {error.strerror}. Check the path.") from error
         except _DAMAGE as error:
             raise InputError(f"The recording {self.path} is damaged. Restore it from a copy.") from error
-
-
-def describe_recording(path: Path | str) -> dict[str, Any]:
-    return Recording(path).describe()
 
 
 def _record_at(file: BinaryIO, offset: int) -> ReadDataStream:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from cell.core.errors import InputError
 from cell.geometry.frame import Frame
 from cell.geometry.lens import Lens
-from cell.runs.folder import open_folder
+from cell.runs.folder import open_folder, open_picture
 from cell.runs.formats.lenses import read_lens
-from cell.runs.pictures import PICTURE_SUFFIXES, Pictures, View
+from cell.runs.pictures import PICTURE_SUFFIXES
 from cell.runs.source import Job, Run
 from cell.runs.video import VIDEO_SUFFIXES, Video
 
@@ -54,7 +54,7 @@ def _open(path: Path, with_lens: bool) -> Run:
     if path.suffix.lower() in VIDEO_SUFFIXES:
         return Video(path)
     if path.suffix.lower() in PICTURE_SUFFIXES:
-        return Pictures(path, [View(path)])
+        return open_picture(path, with_lens)
     from cell.runs.recording import Recording  # so are mcap and protobuf
 
     return Recording(path)

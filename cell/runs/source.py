@@ -39,6 +39,12 @@ class Run(ABC):
         """The first picture's width and height."""
         return next(((frame.image.shape[1], frame.image.shape[0]) for frame in self), None)
 
+    def describe(self) -> dict[str, Any]:
+        """What `cell show` prints, as JSON values. `known` names what the first frame has besides its picture."""
+        first, fields = next(iter(self), None), ("lens", "base_from_camera", "base_from_flange", "joints")
+        known = [name for name in fields if getattr(first, name, None) is not None]
+        return {"frames": len(self), "complete": self.complete, "picture_size": self.picture_size(), "known": known}
+
     def __getitem__(self, index: int) -> Frame:
         return self._read(range(len(self))[index])
 

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,12 @@ import pytest
 
 from cell.app.main import run
 from cell.geometry.pose import Pose
+from cell.jobs.find import load_models, locate_run
 from cell.mixture.model import Model
+from cell.runs.exporting import export_run
 from cell.runs.formats.vendors import pose_format
-from cell.runs.run import open_run
+from cell.runs.recorder import Recorder
+from cell.runs.run import Job, open_run
 from tests.jobs.shared import cell, write_cell
 
 GRASP = "p[0.18, 0.0, 0.06, 2.2214415, -2.2214415, 0]"
@@ -72,6 +76,25 @@ def test_a_mark_is_tied_to_where_the_cell_last_saw_the_part(demo, model):
     words = ["mark", "clamp.npz", "grasp", "--pose", GRASP, "--pose-format", "ur", "--overwrite"]
     assert np.array(cell(*words)[1][0]["base_from_part"])[:2, 3] == pytest.approx((0.2, -0.025), abs=0.001)
     assert cell(*words, "--as-scanned")[1][0]["base_from_part"] == model.base_from_part.matrix.tolist()
+
+
+def test_a_mark_is_refused_once_the_part_has_been_handled_without_this_model(demo, model, capsys):
+    words = ["mark", "clamp.npz", "grasp", "--pose", GRASP, "--pose-format", "ur"]
+    Recorder("recordings/interrupted.mcap", Job("learn", {"name": "clamp"})).close()
+    assert cell(*words) == (2, [])
+    replace(model, base_from_part=Pose.identity()).save("clamp.npz")  # a namesake with another frame
+    assert cell(*words, "--seen", demo / "locate.mcap") == (2, [])
+    assert capsys.readouterr().err.count("does not hold this model") == 2
+    assert cell(*words, "--as-scanned")[0] == 0
+
+
+def test_one_picture_of_a_run_has_its_lens_and_pose_and_a_useless_table_is_remarked_on(demo):
+    export_run(open_run(demo / "locate.mcap"), Path("run"))
+    words = ["locate", "run/images/000001.png", "--model", "clamp.npz", "--table-z", 0]
+    (part,) = cell(*words)[1][0]["parts"]
+    assert np.array(part["base_from_part"])[:2, 3] == pytest.approx((0.2, -0.025), abs=0.001)
+    Path("run/poses.csv").unlink()
+    assert "no camera poses" in next(locate_run(open_run(words[1]), load_models([Path("clamp.npz")]), table_z=0)).text
 
 
 def test_the_arms_own_pose_is_marked_only_with_the_tool_at_the_part(capsys):

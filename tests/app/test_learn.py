@@ -11,10 +11,13 @@ import pytest
 import trimesh
 
 from cell.app.main import run
+from cell.calibration.calibration import Calibration
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 from cell.runs.exporting import export_run, save_recording
 from cell.runs.run import open_run
+from cell.shapes.classifier import ShapeModel
+from cell.shapes.outline import Outline
 from drivers.sim.parts import part
 from tests.jobs.shared import cell, write_cell
 
@@ -142,6 +145,18 @@ def test_show_says_that_a_recording_was_cut_short(demo, capsys):
     assert "cut short" in capsys.readouterr().out
     assert len(cell("track", "cut.mcap", "--model", demo / "model.npz")[1]) == line["frames"]
     assert "cut short" in capsys.readouterr().err
+
+
+def test_show_describes_a_calibration_and_silhouettes(demo, capsys):
+    calibration = Calibration.from_document(open_run(demo / "learn.mcap").calibration)
+    calibration.save(Path("calibration.yaml"))
+    assert cell("show", "calibration.yaml")[1][0]["camera_matrix"] == calibration.lens.matrix.tolist()
+    corners = np.array([(0, 0), (90, 0), (90, 30), (30, 30), (30, 60), (0, 60)], float)
+    ShapeModel.train({"ell": [Outline(corners)]}).save("shapes.npz")
+    assert run(["show", "calibration.yaml"]) == run(["show", "shapes.npz"]) == 0
+    printed = capsys.readouterr().out
+    assert "640×480" in printed
+    assert "ell (1 view)" in printed
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(demo, here, capsys):

@@ -6,6 +6,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -17,7 +18,7 @@ from cell.core.errors import CellError, InputError
 from cell.geometry.frame import ArmError, Frame
 from cell.runs import messages
 from cell.runs.recorder import Recorder
-from cell.runs.recording import Recording, Traffic, describe_recording
+from cell.runs.recording import Recording, Traffic
 from cell.runs.run import Job, open_run
 from tests.runs.samples import LENS, assert_identical, frame, picture, pose
 
@@ -66,7 +67,22 @@ def test_the_job_and_all_it_used_come_back(path):
     assert list(recording.serial()) == [Traffic(0.25, True, b"\xfe\x02")]
     results = {result.frame: result.values for result in recording.results()}
     assert results == {seed: {"pose": pose(seed).matrix.tolist(), "count": seed} for seed in range(3)}
-    assert describe_recording(path).items() >= {"frames": 3, "complete": True, "job": "track"}.items()
+    assert recording.describe().items() >= {"frames": 3, "complete": True, "job": "track"}.items()
+
+
+def test_a_recording_of_format_1_keeps_opening():
+    """That file is never made again: it stands for those in users' archives."""
+    recording = Recording(Path(__file__).with_name("format-1.mcap"))
+    assert (recording.complete, recording.job, recording.table_z) == (True, Job("track", {"seed": 1}), 0.01)
+    (found,) = recording
+    assert (found.time, found.name, found.lens, found.arm_error) == (0.5, "é", LENS, ArmError(1e-3, 0.1))
+    assert found.image.tobytes() == bytes(range(256)) * 3
+    assert np.array_equal(found.mask, found.image > 99)
+    assert found.base_from_camera.translation.tolist() == [1, 2, 3]
+    assert (found.base_from_flange.translation.tolist(), found.joints.tolist()) == ([4, 5, 6], [0.25, 0.5])
+    assert [result.values for result in recording.results()] == [{"parts": []}]
+    assert list(recording.serial()) == [Traffic(0.25, True, b"\xfe\x02")]
+    assert recording.attachments() == {"note": b"kept"}
 
 
 def test_a_viewer_can_decode_every_topic_from_the_file_alone(path):

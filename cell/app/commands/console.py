@@ -14,6 +14,7 @@ from cell.app.console.desk import Desk
 from cell.app.console.library import Library
 from cell.app.console.server import serving
 from cell.app.live import DEFAULT_CONFIG, Config
+from cell.app.options import Flag
 from cell.app.output import stderr
 from cell.station.settings import Settings
 
@@ -24,7 +25,7 @@ def command(
     parts: Path | None = None,
     port: int = 0,
     browser: Annotated[bool, Parameter(show_default=False)] = True,
-    fast: Annotated[bool, Parameter(negative="")] = False,
+    fast: Flag = False,
 ) -> None:
     """Open the operator's web page. Ctrl-C halts the arm and ends it.
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 
 from cyclopts import Parameter
 
-from cell.app.options import TableZ
+from cell.app.options import Flag, TableZ
 from cell.app.output import Overwrite, progress, refuse_to_overwrite, stderr, stdout
 from cell.core.errors import InputError
 from cell.runs import exporting
@@ -39,7 +39,7 @@ def command(
     units: str = "m",
     camera: Path | None = None,
     calibration: Path | None = None,
-    flange: Annotated[bool, Parameter(negative="")] = False,
+    flange: Flag = False,
     models: Annotated[tuple[Path, ...], Parameter(name="--model", negative="", show_default=False)] = (),
     table_z: TableZ = None,
     overwrite: Overwrite = False,
@@ -78,6 +78,8 @@ def command(
     kind = kind or BY_SUFFIX.get(out.suffix.lower())
     if file.suffix.lower() == ".npz" and kind not in ("ply", "obj"):
         raise InputError(f"{file} is a model, which exports as PLY or OBJ. End --out with .ply or .obj.")
+    if file.is_dir() and kind not in ("folder", "colmap", "mcap", "video"):
+        raise InputError(f"{file} is a run folder, which exports as folder, colmap, mcap or video. Pass --format.")
     match kind:
         case "ply" | "obj":
             from cell.mixture.model import Model

@@ -4,10 +4,9 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Literal
 
-from cyclopts import Parameter
-
+from cell.app.options import Flag
 from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stderr, stdout
 from cell.core.errors import InputError
 from cell.geometry.frame import Frame
@@ -17,8 +16,6 @@ from cell.runs.formats.lenses import lens_as_ros
 from cell.runs.formats.poses import Reading, poses_as_rows
 from cell.runs.importing import Hints, import_lens, import_poses, import_run, relabelled
 from cell.runs.source import Job
-
-Flag = Annotated[bool, Parameter(negative="")]
 
 
 def command(

@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from cell.app.finding import print_found
 from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes
-from cell.app.options import CalibrationFile, Camera, Convention, Models, Record, Report, TableZ, refuse_options
+from cell.app.options import CalibrationFile, Camera, Convention, Flag, Models, Record, Report, TableZ, refuse_options
 from cell.app.output import AsJson, Overwrite
 from cell.app.watching import check_outputs, check_report, watched
 from cell.core.errors import InputError
@@ -22,7 +22,7 @@ def command(
     *,
     model: Models,
     table_z: TableZ = None,
-    fuse: Annotated[bool, Parameter(negative="")] = False,
+    fuse: Flag = False,
     distances: Annotated[tuple[float, float] | None, Parameter(negative="")] = None,
     camera: Camera = None,
     calibration: CalibrationFile = None,

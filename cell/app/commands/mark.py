@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from cell.app.live import DEFAULT_CONFIG, Config
-from cell.app.options import Convention, refuse_options
+from cell.app.options import Convention, Flag, refuse_options
 from cell.app.output import AsJson, emit, stdout
 from cell.app.wording import pose_text
 from cell.core.errors import InputError
@@ -15,9 +15,6 @@ from cell.mixture.model import Model
 from cell.runs.formats import vendors
 from cell.runs.recording import Recording
 from cell.station.opening import Bench
-
-Flag = Annotated[bool, Parameter(negative="")]
-SLACK = 0.03  # metres by which a tool may be longer than the settings say
 
 
 def command(
@@ -71,7 +68,7 @@ def command(
     if pose is None:
         with Bench(config) as bench:
             joints = bench.connect_arm().joints()
-            base_from_flange, tool = bench.layout.chain.forward(joints), bench.settings.tool.length_mm / 1000 + SLACK
+            base_from_flange, tool = bench.layout.chain.forward(joints), bench.settings.tool.length_mm / 1000
     else:
         base_from_flange, tool = (convention or vendors.pose_format("ros")).parse(pose), marks.LONGEST_TOOL
     marked = marks.with_mark(part, name, base_from_flange, lying.base_from_part, tool)

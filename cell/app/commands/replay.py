@@ -1,14 +1,14 @@
 """`cell replay`."""
 
 import math
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from cell.app.options import Box, refuse_options
-from cell.app.output import AsJson, emit, progress, stderr, stdout
+from cell.app.options import Box, Flag, refuse_options
+from cell.app.output import AsJson, counted, emit, progress, stderr, stdout
+from cell.app.wording import comparison_text
 from cell.core.errors import InputError
 from cell.jobs.comparing import Tolerance
 from cell.jobs.replay import Changes, Replayed
@@ -25,7 +25,7 @@ def command(
     box: Box = None,
     camera: Path | None = None,
     calibration: Path | None = None,
-    real_time: Annotated[bool, Parameter(negative="")] = False,
+    real_time: Flag = False,
     jobs: int | None = None,
     scheduler: str | None = None,
     as_json: AsJson = False,
@@ -67,7 +67,7 @@ def command(
     results = replay_many(
         paths, changes, tolerance, jobs=1 if jobs is None else jobs, scheduler=scheduler, real_time=real_time
     )
-    with progress(f"Replaying {len(paths)} recording(s)") as spinner:
+    with progress(f"Replaying {counted(len(paths), 'recording')}") as spinner:
         for result in results:
             spinner.stop()  # it would draw stdout to stderr
             if result.error:
@@ -77,7 +77,8 @@ def command(
             if as_json:
                 emit(_line(result))
             elif not result.error:
-                stdout.print("\n".join(_text(result)))
+                summary = f"{result.path}: {result.job}, {comparison_text(result.comparison)}"
+                stdout.print("\n  ".join([summary, *result.comparison.examples]))
             status = max(status, result.status)
             spinner.start()
     return status
@@ -89,13 +90,3 @@ def _line(result: Replayed) -> dict[str, Any]:
         return line | {"error": result.error}
     tally = {key: value for key, value in vars(result.comparison).items() if key != "tolerance"}
     return line | {"job": result.job, "complete": result.complete} | tally
-
-
-def _text(result: Replayed) -> Iterator[str]:
-    tally = result.comparison
-    verdict = f"{tally.differing} of {tally.compared} result(s) differ" if tally.differing else None
-    yield (
-        f"{result.path}: {result.job}, {verdict or f'{tally.compared} result(s) the same'}; "
-        f"the largest differences are {tally.position * 1000:.3f} mm and {math.degrees(tally.angle):.3f}°"
-    )
-    yield from (f"  {example}" for example in tally.examples)

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from cyclopts import App, Parameter, validators
 
-from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stderr, stdout
+from cell.app.output import AsJson, Overwrite, counted, emit, progress, refuse_to_overwrite, stderr, stdout
 from cell.core.errors import InputError
 from cell.core.files import atomic_write
 from cell.geometry.frame import Frame
@@ -75,7 +75,8 @@ def train(
     if as_json:
         emit({"model": str(out), "method": method, "examples": counts})
     else:
-        stdout.print(f"Learned {len(counts)} class(es) from {sum(counts.values())} outline(s), and wrote {out}.")
+        kinds, outlines = counted(len(counts), "class", "classes"), counted(sum(counts.values()), "outline")
+        stdout.print(f"Learned {kinds} from {outlines}, and wrote {out}.")
 
 
 @command.command

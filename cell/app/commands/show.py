@@ -4,48 +4,84 @@ from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
-from cell.app.output import AsJson, emit, stdout
-from cell.app.wording import as_table, model_facts
+import numpy as np
+
+from cell.app.output import AsJson, counted, emit, stdout
+from cell.app.wording import as_table, calibration_facts, model_facts, pose_text
+from cell.calibration.calibration import Calibration
+from cell.core.errors import InputError
+from cell.core.files import load_archive
 from cell.jobs.lines import model_line
 from cell.mixture.model import Model
 from cell.runs.run import open_run
+from cell.shapes import classifier
+
+Description = tuple[dict[str, Any], dict[str, str]]
+"""The JSON line, and the facts in words."""
 
 
 def command(file: Path, /, *, as_json: AsJson = False) -> None:
-    """Describe a model or a recording.
+    """Describe a model, a run or a calibration.
 
     Parameters
     ----------
     file
-        A model (.npz), a recording (.mcap), a run folder or a video.
+        A part's or a silhouette model (.npz), a calibration (.yaml), a recording (.mcap), a run folder or a video.
     """
-    if file.suffix.lower() == ".npz" or (file.is_file() and is_zipfile(file) and file.suffix.lower() != ".mcap"):
-        model = Model.load(file)
-        line, facts = model_line(model), model_facts(model)
+    suffix = file.suffix.lower()
+    if suffix in (".yaml", ".yml"):
+        line, facts = _calibration(file)
+    elif suffix == ".npz" or (file.is_file() and is_zipfile(file) and suffix != ".mcap"):
+        line, facts = _silhouettes(file) if _holds_silhouettes(file) else _part(file)
     else:
-        line = _run_line(file)
-        facts = _run_facts(line)
+        line, facts = _run(file)
     if as_json:
         emit(line)
     else:
         stdout.print(as_table(facts))
 
 
-def _run_line(path: Path) -> dict[str, Any]:
+def _part(path: Path) -> Description:
+    model = Model.load(path)
+    return model_line(model), model_facts(model)
+
+
+def _holds_silhouettes(path: Path) -> bool:
+    try:
+        return bool(load_archive(path, classifier.KIND, classifier.FORMAT_VERSION))
+    except InputError:
+        return False
+
+
+def _silhouettes(path: Path) -> Description:
+    model = classifier.ShapeModel.load(path)
+    views = dict(zip(model.names, np.bincount(model.views.labels).tolist(), strict=True))
+    facts = {
+        "Silhouettes": counted(len(views), "class", "classes"),
+        "Classes": ", ".join(f"{name} ({counted(count, 'view')})" for name, count in views.items()),
+    }
+    return {"classes": model.names, "views": views}, facts
+
+
+def _calibration(path: Path) -> Description:
+    calibration = Calibration.load(path)
+    lens = calibration.lens
+    facts = {"Pictures": f"{lens.width}×{lens.height}", "Camera on flange": pose_text(calibration.flange_from_camera)}
+    line = {"camera_matrix": lens.matrix, "distortion": lens.distortion, "table_z": calibration.table_z}
+    return line | calibration.as_document(), facts | calibration_facts(calibration)
+
+
+def _run(path: Path) -> Description:
     run = open_run(path)
-    if hasattr(run, "describe"):
-        return run.describe()
-    return {"frames": len(run), "complete": run.complete, "picture_size": run.picture_size()}
-
-
-def _run_facts(line: dict[str, Any]) -> dict[str, str]:
+    line = run.describe()
     size, table_z = line["picture_size"], line.get("table_z")
     facts = {
         "Frames": f"{line['frames']}" + (f" of {size[0]}×{size[1]}" if size else ""),
         "Complete": "yes" if line["complete"] else "no: it was cut short, and these are its finished frames",
+        "Frames have": ", ".join(line["known"]) or "pictures alone",
         "Lasts": line.get("seconds") and f"{line['seconds']:.1f} s",
-        "Job": line.get("job") and f"{line['job']}, with {line['results']} result(s)",
+        "Job": line.get("job") and f"{line['job']}, with {counted(line['results'], 'result')}",
         "Table": table_z is not None and f"at z = {table_z * 1000:z.1f} mm",
         "Attached": ", ".join(f"{name!r:.60}" for name in line.get("attachments", ())),
     }
-    return {key: value for key, value in facts.items() if value}
+    return line, {key: value for key, value in facts.items() if value}

@@ -2,13 +2,10 @@
 
 from pathlib import Path
 from threading import Event
-from typing import Annotated
-
-from cyclopts import Parameter
 
 from cell.app.finding import print_found
 from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes
-from cell.app.options import CalibrationFile, Camera, Convention, Models, Record, Report, TableZ, refuse_options
+from cell.app.options import CalibrationFile, Camera, Convention, Flag, Models, Record, Report, TableZ, refuse_options
 from cell.app.output import AsJson, Overwrite
 from cell.app.watching import check_outputs, check_report, watched
 from cell.jobs.find import load_models, track_run
@@ -26,7 +23,7 @@ def command(
     calibration: CalibrationFile = None,
     pose_format: Convention = None,
     seconds: float | None = None,
-    stay: Annotated[bool, Parameter(negative="")] = False,
+    stay: Flag = False,
     record: Record = None,
     config: Config = DEFAULT_CONFIG,
     yes: Yes = False,

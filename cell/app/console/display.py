@@ -15,6 +15,7 @@ from numba.core.event import Listener
 
 from cell.app.console import views
 from cell.app.drawing import PART_COLOURS, as_jpeg, overlay, scan_overlay
+from cell.app.output import counted
 from cell.core.arrays import Array, Image
 from cell.finding.sighting import Sighting
 from cell.geometry.frame import Frame
@@ -133,9 +134,9 @@ class Display(logging.Handler, Listener):
                 self.show_scene(views.scene(model, self._scan.as_first() if self._scan and known else None))
             case Found(index, frame, sightings):
                 models = self.models
-                how = f"from {event.views} view(s)" if event.views else f"frame {index + 1}"
+                how = f"from {counted(event.views, 'view')}" if event.views else f"frame {index + 1}"
                 self.found = sightings, how if event.final else f"{how}, still looking"
-                self.stage = self.stage if event.views else f"{len(sightings)} part(s) in view"
+                self.stage = self.stage if event.views else f"{counted(len(sightings), 'part')} in view"
                 self._linger(lambda: overlay(frame, sightings, models), f"{event.seconds * 1000:.0f} ms")
 
     def _linger(self, draw: Callable[[], Image], caption: str) -> None:

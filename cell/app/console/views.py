@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cell.app.wording import label, model_facts, pose_text, position_doubt
-from cell.calibration.calibration import Calibration
+from cell.app.wording import calibration_facts, label, model_facts, pose_text, position_doubt
 from cell.core.arrays import Array
 from cell.finding.sighting import Sighting
 from cell.geometry.pose import Pose
@@ -28,16 +27,6 @@ def cell_view(station: Station) -> dict[str, Any]:
         "calibration": calibration_facts(station.calibration) if station.calibration else None,
         "simulation": {"shapes": simulation.built_in, "parts": list(simulation.parts())} if simulation else None,
     }
-
-
-def calibration_facts(calibration: Calibration) -> dict[str, str]:
-    facts = {"Focal length": f"{calibration.lens.focal:.1f} px"}
-    if calibration.table_z is not None:
-        facts["Table height"] = f"{calibration.table_z * 1000:z.2f} mm"
-    if verdict := calibration.verdict:
-        facts["Held-out error"] = f"{verdict.held_out_error * 1000:.2f} mm, {verdict.views} views"
-        facts["In the base, 95%"] = f"within {verdict.base_uncertainty * 1000:.2f} mm"
-    return facts
 
 
 def arm_view(station: Station, reading: Reading) -> dict[str, Any]:

@@ -1,0 +1,17 @@
+"""What the page may ask for, by name."""
+
+from cell.app.console.tasks.arm import Connect, Jog, Look, Park, Release
+from cell.app.console.tasks.jobs import Calibrate, Continue, Learn, Locate, Replay, Track
+from cell.app.console.tasks.parts import Mark, Remove, Show
+from cell.app.console.tasks.table import Table
+from cell.app.console.tasks.task import Task
+
+TASKS: dict[str, type[Task]] = {
+    task.__name__.lower(): task
+    for group in (
+        (Connect, Jog, Look, Park, Release),
+        (Calibrate, Learn, Continue, Locate, Track, Replay),
+        (Mark, Remove, Show, Table),
+    )
+    for task in group
+}

@@ -1,0 +1,67 @@
+"""Tasks that connect, move or release the arm."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from cell.app.console.desk import Desk
+from cell.app.console.tasks.task import DEGREE, MILLIMETRE, Task
+from cell.core.errors import InputError
+
+
+class Connect(Task):
+    title, moves = "Connecting", False
+
+    def run(self, desk: Desk) -> None:
+        desk.connect()
+
+
+class Jog(Task):
+    title = "Jogging"
+    kind: Literal["joint", "shift", "turn"]
+    axis: int = Field(ge=0)
+    amount: float
+    """Millimetres or degrees."""
+
+    def run(self, desk: Desk) -> None:
+        station = desk.cell()
+        by_kind = {"joint": station.layout.body.units, "shift": np.full(3, MILLIMETRE), "turn": np.full(3, DEGREE)}
+        units = by_kind[self.kind]
+        if self.axis >= len(units):
+            raise InputError(f"There is no axis {self.axis}. Give 0 to {len(units) - 1}.")
+        amount = self.amount * units[self.axis]
+        if self.kind == "joint":
+            station.motion.jog_joint(self.axis, amount)
+        else:
+            station.motion.jog(**{self.kind: np.eye(3)[self.axis] * amount})
+
+
+class Look(Task):
+    title = "Going above the work area"
+
+    def run(self, desk: Desk) -> None:
+        station = desk.cell()
+        station.motion.ensure_homed()
+        view = station.planner.nearest((0, 0, 1), start=station.motion.joints())
+        station.motion.move(view.joints, "bring the camera above the work area")
+
+
+class Park(Task):
+    title = "Parking"
+
+    def run(self, desk: Desk) -> None:
+        desk.cell().motion.home()
+        desk.cell().motion.park()
+        desk.display.note("The arm is parked.")
+
+
+class Release(Task):
+    title, moves = "Releasing", False
+
+    def run(self, desk: Desk) -> None:
+        motion = desk.cell().motion
+        warning = "The arm is not parked. It will fall when its torque goes off."
+        if motion.parked or desk.ask("Are you holding the arm?", warning, "I am holding it"):
+            motion.release(supported=True)
+            desk.display.note("The torque is off.")

@@ -1,0 +1,27 @@
+"""What all tasks share."""
+
+import math
+from functools import partial
+from typing import ClassVar
+
+from pydantic import BaseModel, ConfigDict
+
+from cell.app.console.desk import Desk, Shift
+
+MILLIMETRE, DEGREE = 1e-3, math.pi / 180
+
+
+class Task(BaseModel):
+    """A request from the page. Its fields are checked before it runs."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    title: ClassVar[str]
+    moves: ClassVar[bool] = True
+    """Such a task needs its page to stay, and is refused while the cell is stopped."""
+
+    def submit(self, desk: Desk, page: str) -> None:
+        desk.begin(Shift(self.title, partial(self.run, desk), page if self.moves else None))
+
+    def run(self, desk: Desk) -> None:
+        raise NotImplementedError
