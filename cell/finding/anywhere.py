@@ -7,25 +7,32 @@ that is tried, so one set of offsets serves every distance.
 import math
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
-from cell.features.edge_map import EdgeMap, half_turns
+from cell.features.edge_map import EdgeMap
 from cell.finding.probes import choose
+from cell.finding.responses import (
+    CHANCE,
+    EDGELET,
+    FEATURES,
+    HEADINGS,
+    RUN,
+    SMALLEST_CELL,
+    respond,
+    set_edgelet,
+    sum_run,
+)
 from cell.geometry.pose import Pose, rotation_of
 from cell.geometry.vectors import rotate, row, set_row, unit
 from cell.mixture.directions import DIRECTIONS, spread_over_sphere
 from cell.mixture.model import Model
 
 CELLS = 16  # across a part
-ROLLS, HEADINGS, FEATURES = 24, 12, 48
+ROLLS = 24
 SIZES_AN_OCTAVE = 4
-SMALLEST_CELL = 2.5  # pixels; a part smaller than that allows has no shape to speak of
 _MARGIN = CELLS // 2 + 2
-_CHANCE = 9  # the response of a place that tells nothing
-_RUN = 512  # places summed at a time, which stay in the nearest cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,11 +82,11 @@ def templates_of(model: Model) -> Templates:
     return Templates(np.reshape(rotations, (-1, 3, 3)), shaped, worth, model.centre, cell)
 
 
-class DirectionMaps:
+class SphereMaps:
     """One picture's edges, as maps of how well each place shows an edge of each heading. All models share them."""
 
     def __init__(self, edge_map: EdgeMap) -> None:
-        self._focal, self._edgelets = edge_map.focal, _stereographic(edge_map.points)
+        self._focal, self._edgelets = edge_map.focal, _stereographic(edge_map.points, edge_map.focal)
         self._maps: dict[int, tuple[Array, Array]] = {}
 
     def sizes(self, templates: Templates, nearest: float, farthest: float) -> list[int]:
@@ -89,21 +96,12 @@ class DirectionMaps:
         return list(range(first, last + 1)) if len(self._edgelets) else []
 
     def at(self, size: int) -> tuple[Array, Array]:
-        """(HEADINGS, rows, columns) responses from 0 to 31, and where the first cell is."""
         if size not in self._maps:
-            cell = 2 ** (size / SIZES_AN_OCTAVE)
-            corner = self._edgelets[:, :2].min(axis=0) - _MARGIN * cell
-            columns, rows = ((self._edgelets[:, :2].max(axis=0) - corner) / cell).astype(int) + _MARGIN + 3
-            density = np.zeros((HEADINGS, rows, columns), np.float32)
-            _splat(density, self._edgelets, corner, cell, cell * self._focal)
-            shown = np.minimum(cv2.GaussianBlur(density.reshape(-1, columns), (3, 3), 0.7) * 3.2, 1)
-            # Less what a feature would get by chance around here, so that texture attracts nothing.
-            response = cv2.addWeighted(shown, 22, cv2.blur(shown, (7, 7)), -17, _CHANCE, dtype=cv2.CV_8U)
-            self._maps[size] = response.reshape(density.shape), corner
+            self._maps[size] = respond(self._edgelets, 2 ** (size / SIZES_AN_OCTAVE), _MARGIN)
         return self._maps[size]
 
 
-def propose_anywhere(templates: Templates, maps: DirectionMaps, sizes: list[int], count: int) -> Array:
+def propose_anywhere(templates: Templates, maps: SphereMaps, sizes: list[int], count: int) -> Array:
     """(count, 4, 4) camera_from_part at most: the best places of any view at these sizes."""
     found, least, pool = np.empty((0, 5)), 0, 4 * count
     for size in reversed(sizes):
@@ -133,18 +131,13 @@ def _spread_out(found: Array, radius: float, count: int) -> Array:
 
 
 @kernel
-def _stereographic(points: Array) -> Array:
-    """Every other point as x, y, heading, weight, and the length of its straight run."""
-    edgelets = np.empty((len(points) // 2, 5))
+def _stereographic(points: Array, focal: float) -> Array:
+    edgelets = np.empty(len(points) // 2, EDGELET)
     for k in range(len(edgelets)):
         point = points[2 * k + 1]
         x, y = _onto_map(point.x, point.y)
-        ahead_x, ahead_y = _onto_map(point.x - 1e-4 * point.ny, point.y + 1e-4 * point.nx)
-        edgelets[k, 0], edgelets[k, 1], edgelets[k, 2] = x, y, HEADINGS * half_turns(ahead_y - y, x - ahead_x)
-        edgelets[k, 3], edgelets[k, 4] = (
-            min(point.rarity / 14, 1.0) * math.sqrt(min(point.contrast / 3, 1.0)),
-            point.straight,
-        )
+        ahead_x, ahead_y = _onto_map(point.x - point.ny / focal, point.y + point.nx / focal)
+        set_edgelet(edgelets[k], point, x, y, ahead_x - x, ahead_y - y)
     return edgelets
 
 
@@ -155,38 +148,22 @@ def _onto_map(x: float, y: float) -> tuple[float, float]:
 
 
 @kernel
-def _splat(density: Array, edgelets: Array, corner: Array, cell: float, cell_pixels: float) -> None:
-    """An edge that crosses a cell adds 1 to it, shared between neighbouring cells and headings."""
-    for k in range(len(edgelets)):
-        x, y, heading = (edgelets[k, 0] - corner[0]) / cell, (edgelets[k, 1] - corner[1]) / cell, edgelets[k, 2]
-        weight = edgelets[k, 3] * min(edgelets[k, 4] / min(1.5 * cell_pixels, 20.0), 1.0) ** 2 * 2 / cell_pixels
-        column, line = np.uint32(x), np.uint32(y)
-        a, b = x - column, y - line
-        for near in range(int(heading + 0.5) - 1, int(heading + 0.5) + 2 if weight * cell_pixels > 0.1 else -2):
-            share, plane = weight * min(1.5 - abs(near - heading), 1.0), np.uint32((near + HEADINGS) % HEADINGS)
-            density[plane, line, column] += share * (1 - a) * (1 - b)
-            density[plane, line, column + 1] += share * a * (1 - b)
-            density[plane, line + 1, column] += share * (1 - a) * b
-            density[plane, line + 1, column + 1] += share * a * b
-
-
-@kernel
 def _slide(response: Array, features: Array, worth: Array, least: int, count: int) -> Array:
     """Rows of score, template and place, among which are the `count` best that score over `least`."""
     _, rows, columns = response.shape
     flat, first, last = response.reshape(-1), _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
     hits, found, tally = np.empty((4 * count, 3), np.int64), 0, np.zeros(32 * FEATURES, np.int64)
-    sums, offsets, above = np.empty(_RUN, np.uint16), np.empty((len(features), FEATURES), np.int32), 0
+    sums, offsets, above = np.empty(RUN, np.uint16), np.empty((len(features), FEATURES), np.int32), 0
     for template in range(len(features)):
         for k in range(FEATURES):
             offsets[template, k] = (features[template, k, 0] * rows + features[template, k, 1]) * columns + features[
                 template, k, 2
             ]
-    for start in range(first, last, _RUN):
-        length = min(_RUN, last - start)
+    for start in range(first, last, RUN):
+        length = min(RUN, last - start)
         for template in range(len(features)):
-            best = _sum_run(sums, length, flat, start, offsets[template])
-            score = int((best - _CHANCE * FEATURES) * worth[template])
+            best = sum_run(sums, length, flat, start, offsets[template])
+            score = int((best - CHANCE * FEATURES) * worth[template])
             if score <= least:
                 continue
             if found == len(hits):
@@ -200,24 +177,6 @@ def _slide(response: Array, features: Array, worth: Array, least: int, count: in
                 least += 1
                 above -= tally[least]
     return hits[:found]
-
-
-@inner
-def _sum_run(sums: Array, length: int, flat: Array, start: int, offsets: Array) -> int:
-    """Score one template at consecutive places, and return the best. Eight responses add up within a byte."""
-    for i in range(length):
-        sums[i] = 0
-    for k in range(0, FEATURES, 8):
-        a, b, c, d = start + offsets[k], start + offsets[k + 1], start + offsets[k + 2], start + offsets[k + 3]
-        e, f, g, h = start + offsets[k + 4], start + offsets[k + 5], start + offsets[k + 6], start + offsets[k + 7]
-        for i in range(length):
-            first = flat[np.uintp(a + i)] + flat[np.uintp(b + i)] + flat[np.uintp(c + i)] + flat[np.uintp(d + i)]
-            second = flat[np.uintp(e + i)] + flat[np.uintp(f + i)] + flat[np.uintp(g + i)] + flat[np.uintp(h + i)]
-            sums[i] += np.uint8(first + second)
-    best = np.uint16(0)
-    for i in range(length):
-        best = max(best, sums[i])
-    return int(best)
 
 
 @inner

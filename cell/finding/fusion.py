@@ -1,7 +1,7 @@
 """Several views of a scene at rest, taken together; and which view to add."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ from cell.finding.fit import Estimate, Fit, estimate, fit_pose, near, turning
 from cell.finding.pose_em import Prior, arm_covariance
 from cell.finding.recognition import Reading, Verdict, decide, is_same, weigh
 from cell.finding.refine import slide
-from cell.finding.search import Search, Target
+from cell.finding.search import Search
 from cell.finding.sighting import Sighting
 from cell.finding.support import HOBBY_ARM
 from cell.geometry.frame import ArmError
@@ -23,13 +23,14 @@ from cell.mixture.model import Model
 MOST_SEARCHED = 12  # views that propose poses; all of them weigh these
 
 
-def fuse_views(searches: Sequence[Search], targets: Collection[Target]) -> list[tuple[Verdict, Estimate]]:
+def fuse_views(searches: Sequence[Search]) -> list[tuple[Verdict, Estimate]]:
     """Every view proposes poses, and every pose is fitted and weighed in every view. Results are in the last camera."""
     cameras = [search.frame.base_from_camera or Pose.identity() for search in searches]
     last_from = [cameras[-1].inverse() @ camera for camera in cameras]
     proposed: list[tuple[int, Reading]] = []
     for view in np.unique(np.linspace(0, len(searches) - 1, MOST_SEARCHED).astype(int)).tolist():
-        proposed += [(view, reading) for reading in searches[view].readings(targets) if reading.odds > -4]
+        proposed += [(view, reading) for reading in searches[view].readings() if reading.odds > -4]
+    unexplained = [np.zeros(len(search.edge_map.points), bool) for search in searches]
     fused: dict[Reading, Estimate] = {}
     for view, reading in sorted(proposed, key=lambda found: -found[1].odds):
         if any(is_same(_carried(reading.fit, last_from[view]), other.fit) for other in fused):
@@ -45,13 +46,8 @@ def fuse_views(searches: Sequence[Search], targets: Collection[Target]) -> list[
         whole = Reading(
             replace(_carried(reading.fit, last_from[view]), camera_from_part=found.camera_from_part.matrix),
             odds[0] + 0.5 * float(np.clip(odds[1:], -4, 4).sum()),  # the views share the light, and so their errors
-            sum(s.merit for s in seen if s) / math.sqrt(len(searches)),
-            np.concatenate(
-                [
-                    s.explains if s else np.zeros(len(o.edge_map.points), bool)
-                    for s, o in zip(seen, searches, strict=True)
-                ]
-            ),
+            np.concatenate([s.explains if s else none for s, none in zip(seen, unexplained, strict=True)]),
+            tuple(s.fit if s else None for s in seen),
         )
         fused[whole] = found
     return [(verdict, fused[verdict.reading]) for verdict in decide(list(fused))]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -12,8 +11,9 @@ from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.finding.fit import Estimate, estimate, fit_pose, near, sighting_of
 from cell.finding.fusion import fuse_views, telling_direction
-from cell.finding.recognition import Verdict, decide, weigh
-from cell.finding.search import Search, Target
+from cell.finding.library import Library
+from cell.finding.recognition import Verdict, chance, decide, weigh
+from cell.finding.search import Search
 from cell.finding.sighting import Alternative, Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
@@ -30,38 +30,20 @@ class Locator:
     def __init__(
         self, models: Iterable[Model], table_z: float | None = None, distances: tuple[float, float] | None = None
     ) -> None:
-        self.targets = {}
-        for model in models:
-            if model.name in self.targets:
-                raise InputError(
-                    f"Two models are named {model.name!r}. Give each once, or learn one under another name."
-                )
-            if not model.edge_components.size:
-                raise InputError(f"The model {model.name!r} has no edges. Learn the part from more views.")
-            self.targets[model.name] = Target(model)
-        if not self.targets:
-            raise InputError("There is no model to look for. Learn a part first.")
-        if table_z is not None and not math.isfinite(table_z):
-            raise InputError(f"The table's height must be a number of metres, not {table_z}.")
-        if distances and not 0 < distances[0] <= distances[1] < math.inf:
-            raise InputError(f"The distances {distances} must be the nearest and the farthest, in metres.")
-        self.table_z, self.distances = table_z, distances
-
-    def search(self, frame: Frame) -> Search:
-        return Search(frame, self.table_z, self.distances)
+        self._library = Library(models, table_z, distances)
 
     def locate(self, frame: Frame) -> list[Sighting]:
         """The parts in one picture, best first. None is an answer too."""
-        return [report(verdict, frame) for verdict in decide(self.search(frame).readings(self.targets.values()))]
+        return [report(verdict, frame) for verdict in decide(Search(self._library, frame).readings())]
 
     def refine(self, frame: Frame, name: str, camera_from_part: Pose) -> Sighting:
         """EM from a pose that is a few pixels off. Its `probability` says whether the part is really there."""
-        if name not in self.targets:
-            raise InputError(f"There is no model {name!r}. Choose from {', '.join(self.targets)}.")
-        model, search, start = self.targets[name].model, self.search(frame), camera_from_part.matrix
+        if name not in self._library.models:
+            raise InputError(f"There is no model {name!r}. Choose from {', '.join(self._library.models)}.")
+        model, search, start = self._library.models[name], Search(self._library, frame), camera_from_part.matrix
         fit = fit_pose(model, search.sight, start, near(model, start), None, 200, 5.0)
         reading = weigh(fit, search.edge_map)
-        return report(Verdict(reading, 1 / (1 + math.exp(min(-reading.odds, 50))), []), frame)
+        return report(Verdict(reading, chance(reading.odds), []), frame)
 
     def fuse(self, frames: Sequence[Frame]) -> list[Sighting]:
         """The parts that several views of a scene at rest show together, in the last view's camera."""
@@ -69,13 +51,12 @@ class Locator:
             raise InputError(
                 "Fusing needs pictures that each have a camera pose. Add a poses.csv, or locate each alone."
             )
-        searches = [self.search(frame) for frame in frames]
-        return [report(verdict, frames[-1], found) for verdict, found in fuse_views(searches, self.targets.values())]
+        searches = [Search(self._library, frame) for frame in frames]
+        return [report(verdict, frames[-1], found) for verdict, found in fuse_views(searches)]
 
     def telling_direction(self, sighting: Sighting) -> Array | None:
         """The unit vector in the base, from the part to a camera, from where it differs most from its alternatives."""
-        models = {name: target.model for name, target in self.targets.items()}
-        return telling_direction(sighting, models)
+        return telling_direction(sighting, self._library.models)
 
 
 def report(verdict: Verdict, frame: Frame, found: Estimate | None = None) -> Sighting:

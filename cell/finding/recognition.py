@@ -17,10 +17,11 @@ from cell.core.arrays import Array
 from cell.features.edge_map import EdgeMap
 from cell.finding.fit import Fit
 from cell.finding.probes import seen_from
-from cell.finding.tally import count_in_picture
+from cell.finding.tally import count_in_dispute, count_in_picture
 
 LEAST_PROBABILITY = 0.3
 LEAST_ALTERNATIVE = 0.01
+LEAST_ODDS = -6.0  # of a reading that is still heard as a rival
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,10 +31,10 @@ class Reading:
     fit: Fit
     odds: float
     """Log odds that it is the part, and no unknown solid."""
-    merit: float
-    """Log likelihood, up to a constant that readings of the same edges share."""
     explains: Array
     """Which image points are its own."""
+    looks: tuple[Fit | None, ...]
+    """The fit in each of the views that were weighed."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,43 +50,64 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
     foreign = min(foreign, 3.0) if fit.model.from_cad else foreign
     familiar = math.log(min(fit.model.scanned[seen_from(edges, fit.camera_from_part)], 1) + 0.01)
     odds = (
-        9.5 * math.log1p(min(explained, 20))
-        + 8 * fit.share
-        - 6 * fit.miss
-        - 12 * overrun / (explained + 1)
-        - 10 * foreign / (explained + foreign + 1)
+        4.8 * math.log1p(min(explained, 20))
+        + 9.5 * math.log1p(min(fit.found, 18))
+        + 7 * fit.share
+        - 9 * fit.miss
+        - 10 * overrun / (explained + 1)
+        - 17 * foreign / (explained + foreign + 1)
         # A search in six axes has more freedom to line edges up, above all from where the model knows little.
-        + (2 * familiar - 20.5 if fit.support else 5 * familiar - 23.5)
+        + (2 * familiar - 31 if fit.support else 4 * familiar - 33.5)
     )
-    merit = 2.2 * explained - 4 * fit.missing - 1.6 * foreign - 2.6 * overrun
     # A model with hundreds of edges explains many by chance, so too small a share refutes any count.
-    return Reading(fit, min(odds, 40 * (fit.share - 0.42)), merit, explains)
+    return Reading(fit, min(odds, 40 * (fit.share - 0.44)), explains, (fit,))
+
+
+def lead(first: Reading, second: Reading) -> float:
+    """Log odds of one reading against a rival. What both expect says nothing, however well it is found."""
+    balance = disputed = 0.0
+    for one, other in zip(first.looks, second.looks, strict=True):
+        for sign, mine, theirs in ((1, one, other), (-1, other, one)):
+            if mine and theirs:
+                found, missing = count_in_dispute(mine.probes, theirs.probes, mine.focal, mine.camera_from_part[2, 3])
+                balance, disputed = balance + sign * (found - 0.45 * missing), disputed + found + missing
+    # The light makes and unmakes edges, so the more there is in dispute, the larger a balance can be by chance.
+    views = sum(bool(one and other) for one, other in zip(first.looks, second.looks, strict=True))
+    return 21 * math.sqrt(views) * balance / (disputed + 4 * max(views, 1)) + 0.5 * (
+        min(first.odds, 0) - min(second.odds, 0)
+    )
 
 
 def decide(readings: Sequence[Reading]) -> list[Verdict]:
     """The parts that are there. Readings that claim the same image edges, or the same space, compete."""
-    left, verdicts = sorted((reading for reading in readings if reading.odds > -6), key=lambda r: -r.merit), []
-    while left:
-        best, rivals = left[0], [left[0]]
-        contested = [reading for reading in left[1:] if _compete(best, reading)]
-        for reading in contested:
-            if not any(is_same(reading.fit, rival.fit) for rival in rivals):
-                rivals.append(reading)
-        if best.odds <= 0:
-            # What fits worse than a likely stranger is no part either; what fits as well has its own turn.
-            left = [other for other in left[1:] if other not in contested or other.merit > best.merit - 4]
-            continue
-        left = [reading for reading in left[1:] if reading not in contested]
-        shares = np.exp([rival.merit - best.merit for rival in rivals])
-        shares *= 1 / (1 + math.exp(-best.odds)) / shares.sum()
-        others = [
-            (rival, float(share))
-            for rival, share in zip(rivals[1:], shares[1:], strict=True)
-            if share > LEAST_ALTERNATIVE
-        ]
+    left, verdicts = sorted((reading for reading in readings if reading.odds > LEAST_ODDS), key=lambda r: -r.odds), []
+    while left and left[0].odds > 0:
+        best = left[0]
+        for rival in _rivals(best, left):
+            best = rival if lead(rival, best) > 0 else best
+        rivals = _rivals(best, left)
+        shares = np.exp([0, *(-lead(best, rival) for rival in rivals)])
+        # Whichever of them it is, the likeliest shows that it is no stranger.
+        shares *= chance(max(best.odds, left[0].odds - 2)) / shares.sum()
+        others = sorted(zip(rivals, shares[1:].tolist(), strict=True), key=lambda other: -other[1])
         if shares[0] > LEAST_PROBABILITY:
-            verdicts.append(Verdict(best, float(shares[0]), others))
+            verdicts.append(
+                Verdict(best, float(shares[0]), [other for other in others if other[1] > LEAST_ALTERNATIVE])
+            )
+        left = [reading for reading in left[1:] if not _compete(best, reading)]
     return verdicts
+
+
+def chance(log_odds: float) -> float:
+    return 1 / (1 + math.exp(min(-log_odds, 50)))
+
+
+def _rivals(reading: Reading, readings: Sequence[Reading]) -> list[Reading]:
+    distinct = [reading]
+    for other in readings:
+        if _compete(reading, other) and not any(is_same(other.fit, known.fit) for known in distinct):
+            distinct.append(other)
+    return distinct[1:]
 
 
 def is_same(first: Fit, second: Fit) -> bool:
@@ -97,10 +119,7 @@ def is_same(first: Fit, second: Fit) -> bool:
 
 def overlap(first: Fit, second: Fit) -> bool:
     """Whether two parts would stand in the same space."""
-    gap = first.camera_from_part[:3] @ (*first.model.centre, 1) - second.camera_from_part[:3] @ (
-        *second.model.centre,
-        1,
-    )
+    gap = np.subtract(*(fit.camera_from_part[:3] @ (*fit.model.centre, 1) for fit in (first, second)))
     thickness = np.ptp(first.model.bounds, axis=0).min() + np.ptp(second.model.bounds, axis=0).min()
     return bool(np.linalg.norm(gap) < 0.4 * thickness)
 
@@ -108,4 +127,4 @@ def overlap(first: Fit, second: Fit) -> bool:
 def _compete(first: Reading, second: Reading) -> bool:
     shared = np.count_nonzero(first.explains & second.explains)
     fewer = min(np.count_nonzero(first.explains), np.count_nonzero(second.explains))
-    return shared > 0.3 * fewer or overlap(first.fit, second.fit)
+    return bool(shared > 0.3 * fewer) or overlap(first.fit, second.fit)

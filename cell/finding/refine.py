@@ -1,7 +1,5 @@
 """From a rough pose to a fitted one: look, climb, and look again more closely."""
 
-import math
-
 import numpy as np
 
 from cell.core.arrays import Array

@@ -1,186 +1,220 @@
-"""Parts that rest on a table have three degrees of freedom, so every image edge can vote for whole poses.
+"""Proposals for a part that rests on a table: its edges at every yaw, slid over maps of edge direction.
 
-An image edge and a component that is not upright agree at two yaws at most, and each yaw fixes the part's place.
+The maps are drawn on level planes, one above the other. There a part keeps its shape wherever it stands, and the
+search of the three axes that it has left is exhaustive. All models of about one size share the maps.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from functools import cache
 
+import cv2
 import numpy as np
 
 from cell.core.arrays import Array
-from cell.core.kernel import kernel
-from cell.features.edge_map import EdgeMap
+from cell.core.kernel import inner, kernel
+from cell.features.edge_map import EdgeMap, half_turns
+from cell.finding.probes import choose
+from cell.finding.responses import (
+    CHANCE,
+    EDGELET,
+    FEATURES,
+    HEADINGS,
+    RUN,
+    SMALLEST_CELL,
+    respond,
+    set_edgelet,
+    sum_run,
+)
 from cell.geometry.pose import Pose
-from cell.mixture.directions import DIRECTIONS
+from cell.geometry.vectors import rotate, row, scaled
 from cell.mixture.model import Model
 
-CELLS = 14  # across a part
-YAWS = 36
-VOTERS = 80  # components
-EDGELETS = 800
-FARTHEST = 3.5  # times the scan's distance
-_ELEVATIONS = 9
+CELLS = 18  # across a part
+ALIKE = 1.6  # the ratio of sizes up to which models share maps
+YAWS = 48
+LAYER = 1.5  # cells from one plane to the next
+LOWEST_RAY = 0.2  # the tangent of the least angle at which the table is searched
+CROWD = 10  # proposals in one place, so that one part cannot crowd out another
+_ELEVATIONS, _AZIMUTHS = 9, 24
+_UPRIGHT = HEADINGS  # one more map, of the edges that point away from the camera's foot, as upright ones do
+_MARGIN = 14
+_SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
-@dataclass(frozen=True, eq=False)
 class Rest:
     """A model standing on one of its faces, at the origin of a table whose z is up."""
 
-    table_from_part: Pose
-    voters: Array
-    """Rows of the mean, the tangent's heading, and its rise over its run."""
-    detection: Array
-    """By voter, then by the elevation and the azimuth of the camera."""
-    cell: float
-    reach: float
+    def __init__(self, model: Model, plane: Array) -> None:
+        rotation = Pose.looking_at((0, 0, 0), plane[:3]).rotation.T
+        self.table_from_part = Pose.from_rotation(rotation, np.append(-(rotation @ model.centre)[:2], plane[3]))
+        self.height = float(self.table_from_part.apply(model.edge_components.means)[:, 2].max())
+        self.model, self.features = model, cache(self._features)
 
-
-def rests_of(model: Model) -> list[Rest]:
-    """The ways in which the part has been seen to lie; without any, as it lay in its first scan."""
-    planes = model.rests if len(model.rests) else np.array([[0, 0, 1, -model.bounds[0, 2]]])
-    return [_rest(model, plane) for plane in planes]
-
-
-def _rest(model: Model, plane: Array) -> Rest:
-    rotation = Pose.looking_at((0, 0, 0), plane[:3]).rotation.T
-    table_from_part = Pose.from_rotation(rotation, np.append(-(rotation @ model.centre)[:2], plane[3]))
-    edges = model.edge_components
-    elevation, azimuth = np.meshgrid(
-        (np.arange(_ELEVATIONS) + 0.5) * np.pi / 2 / _ELEVATIONS, np.arange(YAWS) * 2 * np.pi / YAWS, indexing="ij"
-    )
-    towards = np.dstack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
-    nearest = np.argmax(towards @ rotation @ DIRECTIONS.T, axis=2)
-    tangents = edges.tangents @ rotation.T
-    merit = np.cumsum(
-        edges.weights * edges.detection[:, nearest[2:, ::3]].mean(axis=(1, 2)) * (abs(tangents[:, 2]) < 0.9)
-    )
-    chosen = np.unique(np.searchsorted(merit, (np.arange(VOTERS) + 0.5) * merit[-1] / VOTERS))
-    x, y, z = tangents[chosen].T
-    voters = np.column_stack([table_from_part.apply(edges.means[chosen]), np.arctan2(y, x), z / np.hypot(x, y)])
-    detection = edges.detection[chosen][:, nearest] / 255
-    detection = np.ascontiguousarray(
-        detection / np.sqrt(detection.mean(axis=0) + 0.05), np.float32
-    )  # fair to plain sides
-    return Rest(table_from_part, voters, detection, model.diameter / CELLS, FARTHEST * model.distance)
-
-
-def edgelets_of(edge_map: EdgeMap, table_from_camera: Pose) -> Array:
-    """The clearest pieces of edge, as rows of: the ray per unit of descent, the heading and rise over run of the sight
-    plane's normal, the camera's elevation and azimuth, and a weight."""
-    points = edge_map.points[3::5]
-    weights = points["rarity"] * np.minimum(points["straight"], 20) * np.sqrt(np.minimum(points["contrast"], 4))
-    rays = np.column_stack([points["x"], points["y"], np.ones(len(points))]) @ table_from_camera.rotation.T
-    weights *= rays[:, 2] < -0.1
-    chosen = np.argsort(-weights, kind="stable")[: min(EDGELETS, np.count_nonzero(weights))]
-    chosen.sort()
-    points, rays = points[chosen], rays[chosen]
-    normals = np.column_stack([points["nx"], points["ny"], -points["nx"] * points["x"] - points["ny"] * points["y"]])
-    x, y, z = table_from_camera.rotation @ normals.T
-    run = rays[:, :2] / -rays[:, 2:]
-    elevation, azimuth = np.arctan2(1, np.hypot(*run.T)), np.arctan2(-run[:, 1], -run[:, 0])
-    return np.column_stack([run, np.arctan2(y, x), z / np.hypot(x, y), elevation, azimuth, weights[chosen]])
-
-
-def propose_on_table(rest: Rest, edgelets: Array, table_from_camera: Pose, count: int) -> Array:
-    """(count, 4, 4) camera_from_part at most, those with the most votes."""
-    eye = table_from_camera.translation.copy()
-    edgelets = edgelets[eye[2] / np.sin(edgelets[:, 4]) < rest.reach]
-    if eye[2] <= 0 or not len(edgelets):
-        return np.empty((0, 4, 4))
-    ground = eye[:2] + edgelets[:, :2] * eye[2]
-    low = ground.min(axis=0) - CELLS * rest.cell
-    columns, rows = ((ground.max(axis=0) - low) / rest.cell + CELLS).astype(int)
-    votes = np.zeros((rows, columns, YAWS), np.float32)
-    eye[:2] -= low
-    _vote(votes, edgelets, rest.voters, rest.detection, eye / rest.cell, rest.cell)
-    peaks = _peaks(votes, count)
-    yaws = (peaks[:, 2] + 0.5) * 2 * np.pi / YAWS
-    places = np.tile(np.eye(4), (len(peaks), 1, 1))
-    places[:, 0, 0], places[:, 0, 1], places[:, 1, 0], places[:, 1, 1] = (
-        np.cos(yaws),
-        -np.sin(yaws),
-        np.sin(yaws),
-        np.cos(yaws),
-    )
-    places[:, :2, 3] = low + (peaks[:, 1::-1] + 1) * rest.cell
-    return table_from_camera.inverse().matrix @ places @ rest.table_from_part.matrix
-
-
-@kernel
-def _vote(votes: Array, edgelets: Array, voters: Array, detection: Array, eye: Array, cell: float) -> None:
-    rows, columns, _ = votes.shape
-    cosines, sines = np.empty(len(voters)), np.empty(len(voters))
-    for j in range(len(voters)):
-        cosines[j], sines[j] = math.cos(voters[j, 3]), math.sin(voters[j, 3])
-    per_radian = YAWS / (2 * math.pi)
-    for edgelet in edgelets:
-        normal_cos, normal_sin = math.cos(edgelet[2]), math.sin(edgelet[2])
-        elevation = min(int(edgelet[4] * 2 / math.pi * _ELEVATIONS), _ELEVATIONS - 1)
-        for j in range(len(voters)):
-            # The tangent lies in the sight plane if its heading is this far from the normal's.
-            apart_cos = -edgelet[3] * voters[j, 4]
-            if not abs(apart_cos) < 0.9:
+    def _features(self, elevation: int) -> Array:
+        """(_AZIMUTHS, FEATURES, 6) means and tangents of the edges that show from each side."""
+        model, up = self.model, (elevation + 0.5) * math.pi / 2 / _ELEVATIONS
+        features = np.zeros((_AZIMUTHS, FEATURES, 6))
+        for side, around in enumerate(np.arange(_AZIMUTHS) * 2 * math.pi / _AZIMUTHS):
+            towards = math.cos(up) * math.cos(around), math.cos(up) * math.sin(around), math.sin(up)
+            camera_from_part = np.eye(4)  # only the camera's place matters
+            camera_from_part[:3, 3] = -model.centre - model.distance * (towards @ self.table_from_part.rotation)
+            probes = choose(model.edge_components, camera_from_part, FEATURES)
+            if not len(probes):
                 continue
-            apart = math.pi / 2 - apart_cos * (1 + 0.27 * apart_cos * apart_cos)
-            apart_sin, descent = math.sqrt(1 - apart_cos * apart_cos), eye[2] - voters[j, 2] / cell
-            base_cos = normal_cos * cosines[j] + normal_sin * sines[j]
-            base_sin = normal_sin * cosines[j] - normal_cos * sines[j]
-            x, y = voters[j, 0] / cell, voters[j, 1] / cell
-            for side in (-1.0, 1.0):
-                yaw = edgelet[2] - voters[j, 3] + side * apart
-                cos, sin = (
-                    base_cos * apart_cos - side * base_sin * apart_sin,
-                    base_sin * apart_cos + side * base_cos * apart_sin,
-                )
-                across = eye[0] + edgelet[0] * descent - (cos * x - sin * y)
-                down = eye[1] + edgelet[1] * descent - (sin * x + cos * y)
-                if 0 <= across < columns and 0 <= down < rows:
-                    azimuth = np.uint32((edgelet[5] - yaw) * per_radian + 4 * YAWS + 0.5) % np.uint32(YAWS)
-                    turn = np.uint32(yaw * per_radian + 4 * YAWS + 0.5) % np.uint32(YAWS)
-                    votes[np.uint32(down), np.uint32(across), turn] += edgelet[6] * detection[j, elevation, azimuth]
+            probes = probes[np.arange(FEATURES) % len(probes)]
+            features[side, :, :3] = self.table_from_part.apply(probes["mean"])
+            features[side, :, 3:] = probes["tangent"] @ self.table_from_part.rotation.T
+        return features
+
+
+def rests_by_size(models: Iterable[Model]) -> list[list[Rest]]:
+    """The ways in which the parts have been seen to lie, or else as in their first scan, in groups that share maps."""
+    groups: list[list[Rest]] = []
+    for model in sorted(models, key=lambda model: model.diameter):
+        if not groups or model.diameter > ALIKE * groups[-1][0].model.diameter:
+            groups.append([])
+        planes = model.rests if len(model.rests) else np.array([[0, 0, 1, -model.bounds[0, 2]]])
+        groups[-1] += [Rest(model, plane) for plane in planes]
+    return groups
+
+
+class TableMaps:
+    """One picture's edges on the planes above a table. The maps' x runs ahead from under the camera."""
+
+    def __init__(self, edge_map: EdgeMap, table_from_camera: Pose, rests: Sequence[Rest]) -> None:
+        cell = math.sqrt(rests[0].model.diameter * rests[-1].model.diameter) / CELLS
+        height = min(max(rest.height for rest in rests), 0.8 * table_from_camera.translation[2])
+        ahead = table_from_camera.rotation[:2, 2]
+        turn = Pose.from_rotvec((0, 0, -math.atan2(ahead[1], ahead[0])))
+        eye = table_from_camera.translation[2] / cell
+        map_from_camera = Pose.from_rotation((turn @ table_from_camera).rotation, (0, 0, eye * cell))
+        self.cell, self._camera_from_map = cell, map_from_camera.inverse().matrix
+        run, _, rise = map_from_camera.rotation[:, 2]
+        self._elevation = max(math.atan2(-rise, run), 2 * LOWEST_RAY)
+        edgelets = _on_table(edge_map.points, edge_map.focal, map_from_camera.matrix, eye)
+        self._layers = np.empty((0, 0, 0, 0), np.uint8)
+        if len(edgelets) and eye > 0:
+            ground, self._corner = respond(edgelets, 1.0, _MARGIN)
+            self._layers = _layers(ground, self._corner, eye, round(max(height, 0) / cell / LAYER) + 1)
+
+    def propose(self, rest: Rest, count: int) -> tuple[Array, Array]:
+        """(count, 4, 4) camera_from_part at most, best first, and the share of its edges that each seems to find."""
+        if not self._layers.size:
+            return np.empty((0, 4, 4)), np.empty(0)
+        features = rest.features(min(int(self._elevation * 2 / math.pi * _ELEVATIONS), _ELEVATIONS - 1))
+        hits = _best_apart(_slide(self._layers, features, self.cell, 1 / math.tan(self._elevation), 5 * count), count)
+        places = _places(hits, self._corner, self.cell)
+        return self._camera_from_map @ places @ rest.table_from_part.matrix, hits[:, 0] / 22 / FEATURES
 
 
 @kernel
-def _peaks(votes: Array, count: int) -> Array:
-    """Row, column and yaw of the strongest local peaks, once each cell holds the votes of the 2×2×2 from it on."""
-    rows, columns, _ = votes.shape
-    flat, line, best = votes.reshape(-1), columns * YAWS, np.zeros((rows, columns), np.float32)
-    pooled = np.zeros(len(flat), np.float32)
-    right, below, beyond = flat[YAWS:], flat[line:], flat[line + YAWS :]
-    for i in range(len(beyond)):
-        pooled[i] = flat[i] + right[i] + below[i] + beyond[i]
-    for cell in range(rows * columns):
-        here, out, top = pooled[cell * YAWS :], flat[cell * YAWS :], np.int32(0)
-        for turn in range(YAWS - 1):
-            out[turn] = here[turn] + here[turn + 1]
-        out[YAWS - 1] = here[YAWS - 1] + here[0]
-        for turn in range(YAWS):
-            top = max(top, np.int32(out[turn]))
-        best[cell // columns, cell % columns] = top
-    found, heights, weakest, floor = np.zeros((count, 3), np.int64), np.zeros(count), 0, 0.0
-    for height in best.reshape(-1):
-        floor = max(floor, 0.25 * height)
-    for down in range(1, rows - 1):
-        for across in range(1, columns - 1):
-            for turn in range(YAWS if best[down, across] > max(floor, heights[weakest]) else 0):
-                height = votes[down, across, turn]
-                is_peak = height > max(floor, heights[weakest])
-                for near in range(27 if is_peak else 0):
-                    is_peak &= (
-                        height >= votes[down + near // 9 - 1, across + near // 3 % 3 - 1, (turn + near % 3 - 1) % YAWS]
-                    )
-                if is_peak:
-                    found[weakest, 0], found[weakest, 1], found[weakest, 2], heights[weakest] = (
-                        down,
-                        across,
-                        turn,
-                        height,
-                    )
-                    weakest = 0
+def _on_table(points: Array, focal: float, map_from_camera: Array, eye: float) -> Array:
+    """Edgelets where the rays meet the table, in cells. `eye` is the camera's height."""
+    edgelets, count = np.empty(len(points) // 2, EDGELET), 0
+    for point in points[1::2]:
+        x, y, z = rotate(map_from_camera, (1.0 * point.x, 1.0 * point.y, 1.0))
+        dx, dy, dz = rotate(map_from_camera, (-point.ny / focal, point.nx / focal, 0.0))
+        if -z > max(LOWEST_RAY * math.sqrt(x * x + y * y), eye * SMALLEST_CELL / focal):
+            depth = -eye / z
+            set_edgelet(
+                edgelets[count], point, depth * x, depth * y, depth * (dx - dz * x / z), depth * (dy - dz * y / z)
+            )
+            count += 1
+    return edgelets[:count]
+
+
+def _layers(ground: Array, corner: Array, eye: float, count: int) -> Array:
+    """The maps of each plane: those of the table, shrunk towards the point under the camera."""
+    _, rows, columns = ground.shape
+    layers = np.empty((count, HEADINGS + 1, rows, columns), np.uint8)
+    layers[0, :HEADINGS] = ground
+    layers[0, _UPRIGHT] = _upright(ground, corner)
+    for layer in range(1, count):
+        zoom = eye / (eye - layer * LAYER)
+        ground_from_plane = np.column_stack([zoom * np.eye(2), (zoom - 1) * corner])
+        for below, above in zip(layers[0], layers[layer], strict=True):
+            cv2.warpAffine(below, ground_from_plane, (columns, rows), above, _SAMPLING, borderValue=CHANCE)
+    return layers
+
+
+@kernel
+def _upright(ground: Array, corner: Array) -> Array:
+    upright = np.empty(ground.shape[1:], np.uint8)
+    for y, x in np.ndindex(upright.shape):
+        upright[y, x] = ground[int(HEADINGS * half_turns(corner[1] + y, -corner[0] - x) + 0.5) % HEADINGS, y, x]
+    return upright
+
+
+@kernel
+def _slide(layers: Array, features: Array, cell: float, run: float, count: int) -> Array:
+    """Rows of score, yaw, row and column for the `count` highest peaks. Rays advance by about `run` as they fall by 1."""
+    _, _, rows, columns = layers.shape
+    flat, first, last = layers.reshape(-1), _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
+    sums, offsets = np.zeros(rows * columns, np.uint16), np.empty(FEATURES, np.int32)
+    hits, weakest, bests = np.zeros((count, 4), np.int64), 0, np.empty(last // RUN + 1, np.int64)
+    for turn in range(YAWS):
+        yaw = turn * 19 % YAWS  # in an order that finds a high peak early
+        _lay_out(offsets, features[(_AZIMUTHS // 2 - yaw * _AZIMUTHS // YAWS) % _AZIMUTHS], yaw, cell, run, layers)
+        for start in range(first, last, RUN):
+            bests[start // RUN] = sum_run(sums[start:], min(RUN, last - start), flat, start, offsets)
+        for start in range(first, last, RUN):
+            least = CHANCE * FEATURES + max(hits[weakest, 0], 3 * FEATURES)
+            for at in range(start, min(start + RUN, last) if bests[start // RUN] > least else 0):
+                if sums[at] > least and _is_peak(sums, at, columns) and _MARGIN <= at % columns < columns - _MARGIN:
+                    hits[weakest, 0], hits[weakest, 1] = sums[at] - CHANCE * FEATURES, yaw
+                    hits[weakest, 2], hits[weakest, 3] = divmod(at, columns)
                     for i in range(count):
-                        weakest = i if heights[i] < heights[weakest] else weakest
-    filled = 0
-    while filled < count and heights[filled] > 0:
-        filled += 1
-    return found[:filled]
+                        weakest = i if hits[i, 0] < hits[weakest, 0] else weakest
+                    least = max(least, CHANCE * FEATURES + hits[weakest, 0])
+    return hits
+
+
+@inner
+def _lay_out(offsets: Array, features: Array, yaw: int, cell: float, run: float, layers: Array) -> None:
+    count, maps, rows, columns = layers.shape
+    cos, sin = math.cos(2 * math.pi * yaw / YAWS), math.sin(2 * math.pi * yaw / YAWS)
+    for k in range(FEATURES):
+        x, y, z = scaled(row(features, k), 1 / cell)
+        tx, ty, tz = features[k, 3], features[k, 4], features[k, 5]
+        layer = min(max(int(z / LAYER + 0.5), 0), count - 1)
+        across = min(max(round(cos * x - sin * y + run * (z - layer * LAYER)), -_MARGIN), _MARGIN)
+        down = min(max(round(sin * x + cos * y), -_MARGIN), _MARGIN)
+        heading = int(HEADINGS * half_turns(sin * tx + cos * ty, sin * ty - cos * tx - run * tz) + 0.5) % HEADINGS
+        offsets[k] = ((layer * maps + (_UPRIGHT if abs(tz) > 0.97 else heading)) * rows + down) * columns + across
+
+
+@inner
+def _is_peak(sums: Array, at: int, columns: int) -> bool:
+    return sums[at] > max(sums[at - 1], sums[at - columns]) and sums[at] >= max(sums[at + 1], sums[at + columns])
+
+
+@kernel
+def _best_apart(hits: Array, count: int) -> Array:
+    """The best hits, without near repeats, and at most CROWD in one place."""
+    kept, chosen = np.empty((count, 4), np.int64), 0
+    while chosen < count:
+        best = 0
+        for i in range(len(hits)):
+            best = i if hits[i, 0] > hits[best, 0] else best
+        if hits[best, 0] <= 0:
+            break
+        crowd = 0
+        for i in range(chosen):
+            gap = max(abs(kept[i, 2] - hits[best, 2]), abs(kept[i, 3] - hits[best, 3]))
+            crowd += CROWD if gap <= 1 and (kept[i, 1] - hits[best, 1] + 1) % YAWS <= 2 else gap < CELLS // 2
+        for j in range(4):
+            kept[chosen, j] = hits[best, j]
+        hits[best, 0], chosen = 0, chosen + (crowd < CROWD)
+    return kept[:chosen]
+
+
+@kernel
+def _places(hits: Array, corner: Array, cell: float) -> Array:
+    places = np.zeros((len(hits), 4, 4))
+    for i in range(len(hits)):
+        place, yaw = places[i], 2 * math.pi * hits[i, 1] / YAWS
+        place[0, 0], place[0, 1], place[0, 3] = math.cos(yaw), -math.sin(yaw), (corner[0] + hits[i, 3]) * cell
+        place[1, 0], place[1, 1], place[1, 3] = math.sin(yaw), math.cos(yaw), (corner[1] + hits[i, 2]) * cell
+        place[2, 2] = place[3, 3] = 1
+    return places

@@ -5,6 +5,7 @@ straight run of the picture, or a strand of the model, however many points it ha
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def count_in_model(probes: Array, focal: float, depth: float) -> tuple[float, fl
     for i in range(len(probes)):
         probe = probes[i]
         if probe.count >= 0:
-            share, length = probe.ratio / (probe.ratio + 1.5), probe.span * focal / depth / WHOLE
+            share, length = _sureness(probe), probe.span * focal / depth / WHOLE
             due = probe.detection * (1.0 if outermost[i] else INNER)
             hit, lost = hit + share * length, lost + (1 - share) ** 2 * due**2 * length
             expected, seen = expected + due, seen + due * share
@@ -41,13 +42,35 @@ def count_in_model(probes: Array, focal: float, depth: float) -> tuple[float, fl
 
 
 @kernel
+def count_in_dispute(mine: Array, theirs: Array, focal: float, depth: float) -> tuple[float, float]:
+    """Of the edges that one reading expects where its rival expects none: the strands found, and those missing."""
+    found = missing = hit = lost = 0.0
+    reach = (1.2 * max(mine[0].span, theirs[0].span) / depth + 2 / focal) ** 2 if len(mine) and len(theirs) else 0.0
+    for i in range(len(mine)):
+        probe, disputed = mine[i], mine[i].count >= 0
+        for other in theirs:
+            dx, dy = other.x - probe.x, other.y - probe.y
+            if dx * dx + dy * dy < reach and abs(probe.nx * other.ny - probe.ny * other.nx) < 0.45:
+                gap = min(abs(dx * probe.nx + dy * probe.ny), abs(dx * other.nx + dy * other.ny))
+                disputed &= gap * focal > 1.8
+        share, length = _sureness(probe), disputed * probe.span * focal / depth / (WHOLE / 2)
+        hit, lost = hit + share * probe.detection * length, lost + ((1 - share) * probe.detection) ** 2 * length
+        if i + 1 == len(mine) or mine[i + 1].strand != probe.strand:
+            found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
+    return found, missing
+
+
+@inner
+def _sureness(probe: Any) -> float:
+    """That a probe has found its edge, whatever the model expected."""
+    return probe.ratio / (probe.ratio + 1.5)
+
+
+@kernel
 def _outermost(probes: Array, focal: float) -> Array:
     """Which probes have the whole part on one side of them."""
-    x, y, outermost = (
-        np.empty(len(probes), np.float32),
-        np.empty(len(probes), np.float32),
-        np.empty(len(probes), np.bool_),
-    )
+    x, y = np.empty(len(probes), np.float32), np.empty(len(probes), np.float32)
+    outermost = np.empty(len(probes), np.bool_)
     for i in range(len(probes)):
         x[i], y[i] = probes[i].x * focal, probes[i].y * focal
     for i in range(len(probes)):
@@ -98,7 +121,7 @@ def count_in_picture(
     explained = overrun = foreign = 0.0
     usual, first = math.exp(contrast / matches), 1
     while first < len(points):
-        length, mine, inside, clarity = max(int(points[first].straight), 1), 0, 0, 0.0
+        length, mine, inside, clarity = max(int(points[first].straight), 1), 0, 0.0, 0.0
         for k in range(first, first + length):
             mine += on_model[k]
         for k in range(first, first + length if mine or length >= 12 else first):

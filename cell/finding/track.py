@@ -13,7 +13,7 @@ from cell.finding.fit import Fit, estimate, fit_pose, near, sighting_of, turning
 from cell.finding.locator import report
 from cell.finding.motion import Motion
 from cell.finding.pose_em import Prior, arm_covariance
-from cell.finding.recognition import LEAST_PROBABILITY, Verdict, is_same
+from cell.finding.recognition import LEAST_PROBABILITY, Verdict, chance, is_same
 from cell.finding.refine import slide
 from cell.finding.search import Search
 from cell.finding.sighting import Sighting
@@ -89,7 +89,7 @@ class Track:
         motion.update(
             still_from_camera @ fit.camera_from_part, turn @ inverse(fit.information + prior.information) @ turn.T
         )
-        self._take(fit, frame, prior, self._recognised.probability / (1 + math.exp(-odds)))
+        self._take(fit, frame, prior, self._recognised.probability * chance(odds))
 
     def _take(self, fit: Fit, frame: Frame, prior: Prior, probability: float) -> None:
         # Errors persist from frame to frame, so the past counts for little in what is reported.

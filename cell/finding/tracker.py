@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
-from cell.finding.locator import Locator
+from cell.finding.library import Library
 from cell.finding.recognition import decide, overlap
 from cell.finding.search import Search
 from cell.finding.sighting import Sighting
@@ -27,14 +27,14 @@ class Tracker:
     def __init__(
         self, models: Iterable[Model], table_z: float | None = None, distances: tuple[float, float] | None = None
     ) -> None:
-        self._locator = Locator(models, table_z, distances)
+        self._library = Library(models, table_z, distances)
         self._tracks: list[Track] = []
         self._frames = self._glances = self._next_id = 0
         self._time = self._period = math.nan
 
     def update(self, frame: Frame) -> list[Sighting]:
         """The parts in sight, by id."""
-        search, elapsed = self._locator.search(frame), self._frames_since(frame.time)
+        search, elapsed = Search(self._library, frame), self._frames_since(frame.time)
         for track in self._tracks:
             track.follow(search, elapsed)
         self._part_company()
@@ -72,13 +72,13 @@ class Tracker:
             return True
         # A glance at some of the models' views. Only if it shows something new is the rest needed, to hear the rivals.
         self._glances += 1
-        glance = search.readings(self._locator.targets.values(), slice(self._glances % SLICES, None, SLICES))
+        glance = search.readings(slice(self._glances % SLICES, None, SLICES))
         news = [reading for reading in glance if not any(overlap(track.fit, reading.fit) for track in held)]
         return any(reading.odds > (-5 if urgent else 0) for reading in news)
 
     def _search(self, search: Search) -> None:
         held = [track for track in self._tracks if track.sighting]
-        for verdict in decide(search.readings(self._locator.targets.values())):
+        for verdict in decide(search.readings()):
             fit = verdict.reading.fit
             there = [track for track in held if overlap(track.fit, fit)]
             if there:

@@ -13,7 +13,7 @@ from cell.learning.pieces import PIECE
 from cell.learning.scan import Scan
 from cell.learning.shadows import find_lamps, is_thrown, steady_contrast
 from cell.learning.views import bearings
-from cell.learning.visibility import detection_table, scanned_directions
+from cell.learning.visibility import detection_table, exposure_of, scanned_directions
 from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
@@ -40,19 +40,19 @@ def assemble(name: str, scan: Scan) -> Model:
     order = along_strands(scan.pieces.means[chosen], strands)
     chosen, strands = chosen[order], strands[order]
     pieces, matches, eyes = scan.pieces.where(chosen), scan.matches.where(chosen), scan.key_views.eyes
+    middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
+    exposure = exposure_of(pieces.means, pieces.means, scan.resolution)
+    on_hull = exposure.max(axis=1) > 0.9  # where a part can cast no shadow on itself
     steady_share = (np.bincount(strands, steady[chosen] > 0) / np.bincount(strands))[strands]
     edges = Components(
         pieces.means,
         pieces.tangents,
         np.full(len(chosen), step),
         np.hypot(scan.deviations[chosen], EDGE_BIAS * scan.resolution),
-        1 - (1 - STEADY_WEIGHT) * steady_share,
-        detection_table(
-            pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, pieces.means, scan.resolution
-        ),
+        1 - (1 - STEADY_WEIGHT) * steady_share * ~on_hull,
+        detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, exposure),
         strands,
     )
-    middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
     origin = middle if scan.table_z is None else middle - (0, 0, scan.space.heights(middle[None])[0])
     # Only the arm ties the model to the base, and its errors average out over the views.
     spread = math.sqrt(((eyes - eyes.mean(axis=0)) ** 2).sum())

@@ -7,7 +7,7 @@ from cell.core.arrays import Array
 from cell.features.corners import find_corners
 from cell.learning.grouping import groups_of
 from cell.learning.views import KeyViews
-from cell.learning.visibility import detection_table
+from cell.learning.visibility import detection_table, exposure_of
 from cell.mixture.components import Components
 
 CORNER_NOISE = 0.7  # pixels
@@ -44,8 +44,8 @@ def learn_corners(edges: Components, key_views: KeyViews, resolution: float) -> 
         means = means + np.linalg.solve(information, pull[..., None])[..., 0]
     kept = shares.sum(axis=1) > 1.5
     means, shares, count = means[kept], shares[kept], int(kept.sum())
-    upright = np.tile([0.0, 0.0, 1.0], (count, 1))
-    detection = detection_table(means, upright, eyes, shares, np.ones(shares.shape, bool), edges.means, resolution)
+    upright, exposure = np.tile([0.0, 0.0, 1.0], (count, 1)), exposure_of(means, edges.means, resolution)
+    detection = detection_table(means, upright, eyes, shares, np.ones(shares.shape, bool), exposure)
     spreads = np.full(count, CORNER_NOISE * resolution)
     return Components(means, 0 * upright, np.zeros(count), spreads, np.ones(count), detection, np.arange(count))
 

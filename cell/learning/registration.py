@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
+from cell.learning.grouping import groups_of
 from cell.mixture.components import Components
 from cell.mixture.directions import turned_directions
 from cell.mixture.model import Model
@@ -68,7 +69,10 @@ class Registrar:
             if len(rests) == 1:  # edges on the table are learned only in part
                 sure &= np.abs(points @ rests[0, :3] + rests[0, 3]) > 0.7 * step
         sure &= self._partners(means, tangents, 0.7 * step, reach=1.6) < 0
-        return Overlay(fixed_from_moving, partners, sure & (np.bincount(edges.strands, sure)[edges.strands] >= 3))
+        lonely = np.flatnonzero(sure)
+        features = groups_of(KDTree(means[lonely]).query_pairs(1.4 * step, output_type="ndarray"), len(lonely))
+        sure[lonely] = np.bincount(features)[features] >= 3  # fewer may be chance
+        return Overlay(fixed_from_moving, partners, sure)
 
     def refined(self, motion: Pose, edges: Components, rounds: int = 5) -> Pose:
         """Iterated closest edges."""

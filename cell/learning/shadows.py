@@ -16,7 +16,7 @@ from cell.learning.views import Views, relative_slope
 from cell.mixture.likelihood import project_edge
 
 MOST_LAMPS = 4
-_BINS, _LOWEST = 128, 0.75  # votes for lamps: a stereographic map of the sky, down to 16° above the table
+_BINS, _LOWEST = 128, 0.64  # votes for lamps: a stereographic map of the sky, down to 25° above the table
 
 
 def steady_contrast(views: Views, pieces: Pieces, matches: Matches) -> Array:

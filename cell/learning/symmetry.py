@@ -15,6 +15,7 @@ from cell.mixture.model import Model
 from cell.mixture.symmetry import Symmetry, turn_about
 
 LEAST_SHARE = 0.6
+MOST_FOLDS, ROUND = 24, 0
 ANY_ANGLES = (0.4, 1.0, 1.9, 2.7, 3.6, 4.4, 5.5)  # radians; no part with a few folds fits them all
 
 
@@ -22,29 +23,38 @@ def find_symmetry(model: Model) -> Symmetry:
     registrar = Registrar(model)
     turns = [found.fixed_from_moving for found in registrar.overlays(model, LEAST_SHARE, tries=5)]
     turns = [turn for turn in turns if turn.angle > 0.2 and _can_be_checked(turn, model)]
-    best, tried = Symmetry(centre=model.centre), np.empty((0, 3))
-    flips = []
+    symmetry, tried, folded = Symmetry(centre=model.centre), np.empty((0, 3)), []
     for turn in sorted(turns, key=lambda turn: -abs(math.sin(turn.angle))):
         axis, centre = _axis_of(turn, model.centre)
         if (np.abs(tried @ axis) > 0.98).any():
             continue
         tried = np.vstack([tried, axis])
+        angles = np.array([other.angle for other in turns if abs(other.as_rotvec() @ axis) > 0.98 * other.angle])
+        folds = _folds(registrar, model, axis, centre, angles)
+        if folds == ROUND and symmetry.axis is None:
+            symmetry = Symmetry(axis=axis, centre=centre)
+        elif folds > 1:
+            folded.append((folds, axis, centre))
+    return _group(symmetry, folded)
 
-        def holds(angles: Array, axis: Array = axis, centre: Array = centre) -> bool:
-            return _hold([registrar.overlay(model, turn_about(centre, axis * angle)) for angle in angles])
 
-        if best.axis is None and holds(np.array(ANY_ANGLES)):
-            best = Symmetry(axis=axis, centre=centre)
-            continue
-        about = [other.angle for other in turns if abs(other.as_rotvec() @ axis) > 0.98 * other.angle]
-        for folds in range(24, 1, -1):
-            steps = np.array(about) * folds / (2 * math.pi)
-            fitting = np.abs(steps - steps.round()) < 0.03 * folds / (2 * math.pi)
-            if fitting.any() and math.gcd(folds, *steps[fitting].round().astype(int)) == 1:
-                if holds(2 * math.pi * np.arange(1, folds) / folds):
-                    flips.append((folds, axis, centre))
-                    break
-    return _group(best, flips)
+def _folds(registrar: Registrar, model: Model, axis: Array, centre: Array, angles: Array) -> int:
+    """How many times the part repeats about an axis, given some angles at which it nearly does."""
+
+    def check(turns: Array) -> tuple[bool, Array]:
+        return _verdict([registrar.overlay(model, turn_about(centre, axis * angle)) for angle in turns])
+
+    is_round, features = check(np.array(ANY_ANGLES))
+    if is_round:
+        return ROUND
+    for folds in range(MOST_FOLDS, 1, -1):
+        steps = angles * folds / (2 * math.pi)
+        fitting = np.abs(steps - steps.round()) < 0.03 * folds / (2 * math.pi)
+        if fitting.any() and math.gcd(folds, *steps[fitting].round().astype(int)) == 1:
+            holds, outvoted = check(2 * math.pi * np.arange(1, folds) / folds)
+            if holds and outvoted[features].sum() <= features.sum() / 2:  # what spoils its roundness must repeat
+                return folds
+    return 1
 
 
 def _can_be_checked(turn: Pose, model: Model) -> bool:
@@ -61,13 +71,17 @@ def _axis_of(turn: Pose, near: Array) -> tuple[Array, Array]:
     return turn.as_rotvec() / turn.angle, centre
 
 
-def _hold(overlays: list[Overlay]) -> bool:
-    """Whether these turns about one axis are symmetries. An edge that most of them find was only missed by the rest."""
+def _verdict(overlays: list[Overlay]) -> tuple[bool, Array]:
+    """Whether these turns about one axis are symmetries, and the components that speak against that.
+
+    An edge that most of them find was only missed by the rest.
+    """
     found = np.array([overlay.partners >= 0 for overlay in overlays])
     missing = np.array([overlay.missing for overlay in overlays]).sum(axis=0)
     outvoted = missing > found.sum(axis=0)
     alone = outvoted & ~found.any(axis=0)
-    return bool(found.mean(axis=1).min() >= 0.9 * LEAST_SHARE and alone.sum() < 5 and outvoted.mean() < 0.04)
+    holds = found.mean(axis=1).min() >= 0.9 * LEAST_SHARE and alone.sum() < 5 and outvoted.mean() < 0.04
+    return bool(holds), outvoted
 
 
 def _group(round_or_none: Symmetry, axes: list[tuple[int, Array, Array]]) -> Symmetry:

@@ -14,13 +14,16 @@ AROUND, ALONG = 0.3, 0.8  # visibility changes quickly around an edge, and slowl
 PRIOR_WEIGHT = 0.03  # in views
 
 
-def detection_table(
-    means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, part: Array, resolution: float
-) -> Array:
-    """A `Components.detection` from (N, V) responsibilities. Where no view says otherwise, the convex hull of the
-    points of the `part` decides."""
+def exposure_of(means: Array, part: Array, resolution: float) -> Array:
+    """(N, len(DIRECTIONS)): 1 where a ray leaves the convex hull of the `part` at once, and 0 if it has far to go."""
     faces = ConvexHull(part[:: len(part) // 2000 + 1], qhull_options="QJ").equations
-    exposure = _exposure(means, faces, np.ascontiguousarray(DIRECTIONS.T), 2 * resolution)
+    return _exposure(means, faces, np.ascontiguousarray(DIRECTIONS.T), 2 * resolution)
+
+
+def detection_table(
+    means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, exposure: Array
+) -> Array:
+    """A `Components.detection` from (N, V) responsibilities. Where no view says otherwise, the exposure decides."""
     table = _smooth(means, tangents, eyes, shares, in_view, exposure, np.ascontiguousarray(DIRECTIONS.T))
     return np.round(255 * table).astype(np.uint8)
 
@@ -32,7 +35,6 @@ def scanned_directions(towards: Array) -> Array:
 
 @kernel
 def _exposure(means: Array, faces: Array, directions: Array, tolerance: float) -> Array:
-    """1 where a ray from a component leaves the hull at once, falling to 0 as it has farther to go."""
     exposure = np.zeros((len(means), directions.shape[1]), np.float32)
     for i in range(len(means)):
         for face in range(len(faces)):

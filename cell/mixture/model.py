@@ -16,7 +16,7 @@ from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS
-from cell.mixture.symmetry import Symmetry
+from cell.mixture.symmetry import Symmetry, least_displacements
 
 KIND, FORMAT_VERSION = "part model", 1
 MAX_COMPONENTS = 100_000
@@ -83,15 +83,14 @@ class Model:
 
     def apart(self, poses: Array, pose: Array) -> Array:
         """How far each of (N, 4, 4) poses moves the part from another pose, in diameters; symmetric ones not at all."""
-        gaps = (poses[:, None] - pose @ self.symmetry.turns)[..., :3, :] @ self._landmarks
-        return np.sqrt((gaps * gaps).sum(axis=2).max(axis=2).min(axis=1)) / self.diameter
+        return least_displacements(poses, pose @ self.symmetry.turns, self._landmarks) / self.diameter
 
     @cached_property
     def _landmarks(self) -> Array:
-        """Homogeneous columns: the ends of a round part's axis, else of three axes."""
+        """The ends of a round part's axis, else of three axes."""
         arms = np.eye(3) if self.symmetry.axis is None else self.symmetry.axis[None]
         points = self.symmetry.centre if self.symmetry.axis is not None else self.centre
-        return np.insert(points + np.vstack([arms, -arms]) * self.diameter / 2, 3, 1, axis=1).T
+        return points + np.vstack([arms, -arms]) * self.diameter / 2
 
     def save(self, path: str | Path) -> None:
         arrays = {

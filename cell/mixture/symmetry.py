@@ -1,11 +1,14 @@
 """The turns that leave a part looking the same."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from cell.core.arrays import Array
+from cell.core.kernel import kernel
 from cell.geometry.pose import Pose
+from cell.geometry.vectors import dot, minus, row, transform
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,3 +50,17 @@ class Symmetry:
 def turn_about(centre: Array, rotvec: Array) -> Pose:
     rotation = Pose.from_rotvec(rotvec).rotation
     return Pose.from_rotation(rotation, centre - rotation @ centre)
+
+
+@kernel
+def least_displacements(poses: Array, equals: Array, landmarks: Array) -> Array:
+    """For each pose, how far it puts a landmark at most from where the nearest of some equal poses does."""
+    least = np.full(len(poses), math.inf)
+    for i in range(len(poses)):
+        for equal in equals:
+            most = 0.0
+            for k in range(len(landmarks)):
+                gap = minus(transform(poses[i], row(landmarks, k)), transform(equal, row(landmarks, k)))
+                most = max(most, dot(gap, gap))
+            least[i] = min(least[i], math.sqrt(most))
+    return least

@@ -1,0 +1,118 @@
+"""From many proposals to a few starts, by EM on ever more probes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from cell.core.arrays import Array
+from cell.core.kernel import kernel
+from cell.features.edge_map import EdgeMap
+from cell.finding.refine import screen
+from cell.finding.table import Rest, TableMaps
+from cell.geometry.pose import Pose
+from cell.mixture.model import Model
+
+ON_TABLE = 30  # proposals for each way to rest
+SCREENED, IN_ONE_PLACE = 130, 24  # of all models' proposals together
+SHORTLIST = 40
+FINALISTS = 6
+GENERATIONS, PARENTS, CHILDREN = 3, 3, 12  # of the random search
+
+
+@dataclass(frozen=True, eq=False)
+class Start:
+    model: Model
+    camera_from_part: Array
+    plane: Array | None
+    """On which it rests."""
+    score: float
+
+
+def sift_on_table(rests: Sequence[Rest], maps: TableMaps, edge_map: EdgeMap, up: Array) -> list[Start]:
+    """`up` is the table's normal in the camera. Past a few models, the work no longer grows with their number."""
+    proposals = [maps.propose(rest, ON_TABLE) for rest in rests]
+    poses, shares = (np.concatenate(column) for column in zip(*proposals, strict=True))
+    owners = np.repeat(np.arange(len(rests)), [len(some) for some, _ in proposals])
+    order = np.argsort(-shares, kind="stable")
+    centres, sizes = np.array([(*rest.model.centre, 1) for rest in rests]), [rest.model.diameter for rest in rests]
+    places = np.einsum("nij,nj->ni", poses[:, :3], centres[owners])
+    chosen = order[_leading(places[order], np.take(sizes, owners[order]), shares[order], 0.6, IN_ONE_PLACE)][:SCREENED]
+
+    upright, information, starts = np.outer(up, up), np.zeros((6, 6)), []
+    information[:3, :3] = upright / (0.4 * maps.cell) ** 2 + (np.eye(3) - upright) / maps.cell**2
+    information[3:, 3:] = upright / 0.12**2 + (np.eye(3) - upright) / 0.01**2
+    for owner in np.unique(owners[chosen]):
+        rest, own = rests[owner], poses[chosen[owners[chosen] == owner]]
+        scores = screen(rest.model.edge_components, own, information, edge_map, 48, 0.5 * maps.cell, 1.0)
+        starts += _distinct(rest.model, own, scores, rest.table_from_part.matrix[2], 2 * FINALISTS)
+    return starts
+
+
+def sift_anywhere(model: Model, poses: Array, cell: float, edge_map: EdgeMap) -> list[Start]:
+    """The poses are good to about one `cell`, in metres."""
+    slack = np.array([0.7 * cell] * 2 + [0.07 * model.distance] + [0.15] * 3)
+    information = np.diag(slack**-2)
+    scores = screen(model.edge_components, poses, information, edge_map, 40, 0.55 * cell, 1.2)
+    poses = poses[np.argsort(-scores, kind="stable")[:SHORTLIST]]
+    scores = screen(model.edge_components, poses, information, edge_map, 90, 0.2 * cell, 0.7)
+    # The first paper's adaptive random search, where it pays: among the near misses that EM cannot leave.
+    for nudges in _nudges():
+        parents = [start.camera_from_part for start in _distinct(model, poses, scores, None, PARENTS)]
+        tries = _nudged(np.reshape(parents, (-1, 4, 4)), model.centre, nudges)
+        more = screen(model.edge_components, tries, information, edge_map, 90, 0.2 * cell, 0.7)
+        poses, scores = np.concatenate([poses, tries]), np.concatenate([scores, more])
+    return _distinct(model, poses, scores, None, 2 * FINALISTS)
+
+
+@cache
+def _nudges() -> list[tuple[Array, Array]]:
+    """For each generation, turns and factors of distance: what a picture fixes least. They are the same in every run."""
+    draws = np.random.default_rng(0).normal(size=(GENERATIONS, CHILDREN, 4)) * (0.09, 0.09, 0.02, 0.04)
+    return [(np.array([Pose.from_rotvec(draw[:3]).rotation for draw in some]), 1 + some[:, 3:]) for some in draws]
+
+
+def _nudged(poses: Array, centre: Array, nudges: tuple[Array, Array]) -> Array:
+    turns, factors = nudges
+    nudged = np.repeat(poses[:, None], len(turns), axis=1)
+    centres = nudged[..., :3, :] @ (*centre, 1)
+    nudged[..., :3, :3] = turns @ nudged[..., :3, :3]
+    nudged[..., :3, 3] = centres * factors - nudged[..., :3, :3] @ centre
+    return nudged.reshape(-1, 4, 4)
+
+
+def promising(starts: list[Start]) -> list[Start]:
+    """Those that score nearly as well as the best in their part of the picture."""
+    starts = sorted(starts, key=lambda start: -start.score)
+    places = np.reshape([start.camera_from_part[:3] @ (*start.model.centre, 1) for start in starts], (-1, 3))
+    sizes, scores = np.array([start.model.diameter for start in starts]), np.array([start.score for start in starts])
+    return [starts[i] for i in np.flatnonzero(_leading(places, sizes, scores, 0.55, 2 * FINALISTS))]
+
+
+@kernel
+def _leading(places: Array, sizes: Array, scores: Array, share: float, most: int) -> Array:
+    """Of things in order of falling score, the first `most` along each line of sight that reach a share of the best."""
+    kept, leaders, count = np.zeros(len(scores), np.bool_), np.empty(len(scores), np.int64), 0
+    for i in range(len(scores)):
+        ahead = 0
+        for j in leaders[:count]:
+            dx = places[i, 0] / places[i, 2] - places[j, 0] / places[j, 2]
+            dy = places[i, 1] / places[i, 2] - places[j, 1] / places[j, 2]
+            if dx * dx + dy * dy < (0.3 * min(sizes[i] / places[i, 2], sizes[j] / places[j, 2])) ** 2:
+                ahead += most if scores[i] < share * scores[j] else 1
+        if ahead < most:
+            kept[i], leaders[count], count = True, i, count + 1
+    return kept
+
+
+def _distinct(model: Model, poses: Array, scores: Array, plane: Array | None, most: int) -> list[Start]:
+    starts: list[Start] = []
+    order = np.argsort(-scores, kind="stable")
+    order = order[scores[order] > 0]
+    while len(order) and len(starts) < most:
+        starts.append(Start(model, poses[order[0]], plane, float(scores[order[0]])))
+        order = order[model.apart(poses[order], poses[order[0]]) > 0.06]
+    return starts
