@@ -218,6 +218,8 @@ class Ar4(SerialArm):
             self.link.send(line)
             if message := self._await(set(kinds), REPLY_TIME):
                 return message
+        if self._streaming:  # a garbled request starts a move that is not streamed, and the firmware is then deaf
+            raise SilenceError(f"Press the AR4's stop button if it moves, for it hears no stop. {self.link.silence()}")
         raise self.link.silence()
 
     def _catch_up(self) -> None:

@@ -29,7 +29,7 @@ SHAPE = {
     "the shoulder": (1, (66, 0, 42), (69, 0, 117), 35),
     "the upper arm": (2, (69, 0, 117), (73, 0, 234), 35),
     "the forearm": (3, (88, 0, 229), (232, 0, 234), 34),
-    "the wrist": (4, (232, 0, 234), (280, 0, 234), 35),
+    "the wrist": (4, (232, -0.18, 234.37), (280, -0.18, 234.37), 35),  # on the axis of the roll
 }
 SERVOS = (1, 2, 3, 4, 5)  # 6, the gripper, is left alone
 MODELS = {777, 2825}

@@ -146,6 +146,14 @@ def test_a_garbled_goal_does_not_take_the_ar4_past_a_limit(joint):
         assert rig.firmware.body.chain.within_limits(rig.firmware.true_joints())
 
 
+def test_an_ar4_that_a_garbled_request_leaves_deaf_asks_for_its_stop_button():
+    with wired("ar4") as rig:
+        send = rig.arm.link.send
+        rig.arm.link.send = lambda data: send(data.replace(b'"q"', b'"r"'))
+        with pytest.raises(DeviceError, match="stop button"):
+            rig.arm.move(rig.goal(40), 0.05)
+
+
 def test_the_ar4_stays_homed_between_programs_until_it_resets():
     with wired("ar4") as rig:
         rig.arm.connect()
