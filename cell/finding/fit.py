@@ -36,12 +36,12 @@ class Fit:
     missing: float
     share: float
     miss: float
-    """These four are as `count_in_model` gives them, but for `miss`, which is divided by the blur."""
+    """These four are as `count_in_model` gives them."""
 
     @property
     def quality(self) -> float:
         """The share of edges found, less an allowance for how loosely they fit: near 0.8 for a part in full view."""
-        return self.share - 0.6 * max(self.miss - 0.2, 0)
+        return self.share - 0.45 * max(self.miss - 0.5, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +71,10 @@ def fit_pose(
     pose, looked = polish(
         model.edge_components, start, prior, sight._replace(edge_shift=model.edge_shift), probes, sigma, stride
     )
-    found, missing, share, miss = count_in_model(looked, sight.focal, abs(pose[2, 3]))
+    found, missing, share, miss = count_in_model(looked, sight.focal, abs(pose[2, 3]), FINE * stride)
     information = observed_information(looked, pose, sight.focal, FINE * stride)
-    information *= (FINE * stride) ** 2 / (0.03 + 0.8 * miss**2)  # by the scatter that the edges really have
-    return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss / stride)
+    information *= 1 / (0.3 + 2 * miss**2)  # by the scatter that the edges really have
+    return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss)
 
 
 def near(model: Model, pose: Array, size: float = 0.3) -> Prior:

@@ -24,6 +24,7 @@ MAX_REACH = 48  # samples
 SIDE = 1.3  # samples between the three lines that a probe reads
 SHARP_WIDTH = 3.4  # pixels that a sharp edge is wide, once smoothed
 BLUR_NOISE = 0.7  # pixels of error for each such width more
+FAINT_NOISE = 0.5  # the variance of an edge that rises by one grey level a pixel
 PROBE = np.dtype(
     [
         ("mean", "f8", 3),
@@ -32,6 +33,7 @@ PROBE = np.dtype(
         ("strand", "i4"),
         ("count", "i8"),  # of candidates; -1 if the component is outside the picture
         ("detection", "f8"),
+        ("spread", "f8"),  # of its component, in metres
         ("span", "f8"),  # metres of edge, foreshortened, that it stands for
         ("x", "f8"),  # the ray at which it looked
         ("y", "f8"),
@@ -39,7 +41,7 @@ PROBE = np.dtype(
         ("ny", "f8"),
         ("offsets", "f4", CANDIDATES),  # pixels along the normal
         ("ratios", "f4", CANDIDATES),  # the likelihood ratio, all but the offset's density
-        ("blurs", "f4", CANDIDATES),  # what its width adds to the offset's variance
+        ("blurs", "f4", CANDIDATES),  # what its width, its faintness and the spread add to the offset's variance
         ("weight", "f8"),  # below 1 where neighbours repeat what it says
         ("ratio", "f8"),  # the E-step's results: the whole likelihood ratio,
         ("miss", "f8"),  # the expected offset from the projection,
@@ -92,12 +94,13 @@ def choose(components: Components, camera_from_part: Array, most: int) -> Array:
         if credit >= price and merit[i] > 0 and chosen < len(probes):
             probe = probes[chosen]
             probe.component, probe.strand, probe.weight = i, components.strands[i], 1.0
+            probe.spread = components.spreads[i]
             for axis in range(3):
                 probe.mean[axis], probe.tangent[axis] = components.means[i, axis], components.tangents[i, axis]
             probe.detection = 0.9 * components.detection[i, direction] / 255 * components.weights[i]
             chosen, credit = chosen + 1, credit - price
-    for probe in probes:
-        probe.span = length / max(chosen, 1)
+    for i in range(chosen):
+        probes[i].span = length / chosen
     return probes[:chosen]
 
 
@@ -175,6 +178,7 @@ def look_in_picture(
             peaks[found] = j
             found += (steep > 0.5) & (steep > abs(slope[j - 1])) & (steep >= abs(slope[j + 1]))
         probe.count, turning = 0, turn_variance(foreshortening, doubt) + TURN_NOISE**2
+        spread = probe.spread * sight.focal / camera_from_part[2, 3]
         for j in peaks[:found]:
             steep, crowd = abs(slope[j]), 0.0
             turn = (slant[j - 1] + 2 * slant[j] + slant[j + 1]) / (8 * SIDE * steep)
@@ -187,10 +191,9 @@ def look_in_picture(
             crowd = 1 + crowd * 20 / (2 * reach + 1) + 1 / steep**2
             ratio = 24 * stride * gaussian(turn, turning + (0.25 / steep) ** 2) / (crowd * math.sqrt(crowd))
             blur = max((after - before) * stride / SHARP_WIDTH, 1.0)
-            shift = sight.edge_shift * blur * blur * slope[j] / stride / (level[j] / 3 + 10)
-            _offer(
-                probes, i, ((before + after) / 2 - reach - 3) * stride + shift, ratio, (BLUR_NOISE * (blur - 1)) ** 2
-            )
+            shift = sight.edge_shift * min(blur / stride, 1.0) * blur * slope[j] / (level[j] / 3 + 10)
+            variance = spread * spread + (BLUR_NOISE * (blur - 1)) ** 2 + FAINT_NOISE * stride / steep
+            _offer(probes, i, ((before + after) / 2 - reach - 3) * stride + shift, ratio, variance)
 
 
 @inner
@@ -209,7 +212,7 @@ def _half_way_down(slope: Array, peak: int, way: int) -> float:
 
 @kernel
 def silence_doubles(probes: Array, camera_from_part: Array, focal: float) -> None:
-    """An image edge has one cause (equation 16). Of two probes that look at the same one, the less likely falls silent."""
+    """An image edge has one cause (equation 16): of two probes that look at one, the less likely falls silent."""
     standing = np.empty(len(probes))
     for i in range(len(probes)):
         depth = transform(camera_from_part, vector(probes[i].mean))[2]
@@ -221,11 +224,8 @@ def silence_doubles(probes: Array, camera_from_part: Array, focal: float) -> Non
             other = probes[j]
             dx, dy = other.x - mine.x, other.y - mine.y
             if dx * dx + dy * dy < reach * reach and other.strand != mine.strand:
-                gap, parallel = (
-                    abs(dx * mine.nx + dy * mine.ny) * focal,
-                    abs(mine.nx * other.ny - mine.ny * other.nx) < 0.25,
-                )
-                if parallel and gap < 2.2:
+                parallel = abs(mine.nx * other.ny - mine.ny * other.nx) < 0.25
+                if parallel and abs(dx * mine.nx + dy * mine.ny) * focal < 2.2:
                     probes[i if standing[i] < standing[j] else j].count = -1
 
 

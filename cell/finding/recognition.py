@@ -21,6 +21,7 @@ from cell.finding.tally import count_in_dispute, count_in_picture
 
 LEAST_PROBABILITY = 0.3
 LEAST_ALTERNATIVE = 0.01
+LEAST_SHARE = 0.43  # of the edges that a pose expects
 LEAST_ODDS = -6.0  # of a reading that is still heard as a rival
 
 
@@ -50,17 +51,17 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
     foreign = min(foreign, 3.0) if fit.model.from_cad else foreign
     familiar = math.log(min(fit.model.scanned[seen_from(edges, fit.camera_from_part)], 1) + 0.01)
     odds = (
-        4.8 * math.log1p(min(explained, 20))
-        + 9.5 * math.log1p(min(fit.found, 18))
-        + 7 * fit.share
-        - 9 * fit.miss
-        - 10 * overrun / (explained + 1)
+        4.7 * math.log1p(min(explained, 20))
+        + 10.5 * math.log1p(min(fit.found, 18))
+        + 11 * fit.share
+        - 3.5 * fit.miss
+        - 10.5 * overrun / (explained + 1)
         - 17 * foreign / (explained + foreign + 1)
         # A search in six axes has more freedom to line edges up, above all from where the model knows little.
-        + (2 * familiar - 31 if fit.support else 4 * familiar - 33.5)
+        + (2 * familiar - 35.5 if fit.support else 4 * familiar - 37.5)
     )
     # A model with hundreds of edges explains many by chance, so too small a share refutes any count.
-    return Reading(fit, min(odds, 40 * (fit.share - 0.44)), explains, (fit,))
+    return Reading(fit, min(odds, 40 * (fit.share - LEAST_SHARE)), explains, (fit,))
 
 
 def lead(first: Reading, second: Reading) -> float:
@@ -70,10 +71,10 @@ def lead(first: Reading, second: Reading) -> float:
         for sign, mine, theirs in ((1, one, other), (-1, other, one)):
             if mine and theirs:
                 found, missing = count_in_dispute(mine.probes, theirs.probes, mine.focal, mine.camera_from_part[2, 3])
-                balance, disputed = balance + sign * (found - 0.45 * missing), disputed + found + missing
+                balance, disputed = balance + sign * (found - 0.35 * missing), disputed + found + missing
     # The light makes and unmakes edges, so the more there is in dispute, the larger a balance can be by chance.
     views = sum(bool(one and other) for one, other in zip(first.looks, second.looks, strict=True))
-    return 21 * math.sqrt(views) * balance / (disputed + 4 * max(views, 1)) + 0.5 * (
+    return 21 * math.sqrt(views) * balance / (disputed + 3 * max(views, 1)) + 0.5 * (
         min(first.odds, 0) - min(second.odds, 0)
     )
 

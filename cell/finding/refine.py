@@ -9,7 +9,7 @@ from cell.finding.pose_em import Prior, best_shift, climb, expect
 from cell.finding.probes import Sight, choose, look_in_map, look_in_picture, seen_from, silence_doubles
 from cell.mixture.components import Components
 
-FINE = 0.45  # pixels by which a well fitted component misses its edge
+FINE = 0.2  # pixels by which a sure component misses a clear edge
 
 
 @kernel

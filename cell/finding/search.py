@@ -9,11 +9,11 @@ from cell.features.edge_map import EdgeMap, map_edges
 from cell.features.edges import find_edges
 from cell.features.picture import Picture
 from cell.finding.anywhere import SphereMaps, propose_anywhere
-from cell.finding.fit import fit_pose, near
+from cell.finding.fit import Fit, fit_pose, near
 from cell.finding.library import Library
 from cell.finding.probes import Sight
-from cell.finding.recognition import Reading, weigh
-from cell.finding.sifting import Start, promising, sift_anywhere, sift_on_table
+from cell.finding.recognition import LEAST_ODDS, LEAST_SHARE, Reading, weigh
+from cell.finding.sifting import Start, nudged, promising, sift_anywhere, sift_on_table
 from cell.finding.support import Support
 from cell.finding.table import TableMaps
 from cell.geometry.frame import Frame
@@ -21,6 +21,8 @@ from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 
 ANYWHERE = 400  # proposals a model
+PROBES = 600
+RETRIED, SURE = 2, 4.0  # how many of the best readings are tried again, if their log odds are below this
 FAINT = 1.0  # grey levels a pixel; fainter edges are left to the fit, which reads the picture itself
 
 
@@ -48,15 +50,33 @@ class Search:
         """Poses worth weighing, fitted and weighed. In six axes, `share` picks which of the models' views are tried."""
         readings = []
         for start in promising(self._starts(share)):
-            model, pose, support = start.model, start.camera_from_part, self.support(start.model, start.plane)
-            fit = fit_pose(model, self.sight, pose, near(model, pose, 0.1), support, 80, 2.2 if support else 1.4)
-            if fit.share > 0.42:
-                pose = fit.camera_from_part
-                fit = fit_pose(model, self.sight, pose, near(model, pose), support, 400, 1.0)
-                nearest, farthest = self._library.distances(model)
-                if support or 0.8 * nearest < np.linalg.norm(fit.camera_from_part[:3, 3]) < 1.2 * farthest:
-                    readings.append(weigh(fit, self.edge_map))
-        return readings
+            fit = self._rough_fit(start.model, start.camera_from_part, self.support(start.model, start.plane))
+            if fit.share > LEAST_SHARE:
+                readings.append(self._reading(fit))
+        if self.on_table:
+            return readings
+        readings.sort(key=lambda reading: -reading.odds)
+        readings[:RETRIED] = map(self._retried, readings[:RETRIED])
+        return [reading for reading in readings if self._is_within_reach(reading.fit)]
+
+    def _rough_fit(self, model: Model, start: Array, support: Support | None) -> Fit:
+        return fit_pose(model, self.sight, start, near(model, start, 0.1), support, 80, 2.2 if support else 1.4)
+
+    def _reading(self, rough: Fit) -> Reading:
+        model, pose = rough.model, rough.camera_from_part
+        return weigh(fit_pose(model, self.sight, pose, near(model, pose), rough.support, PROBES, 1.0), self.edge_map)
+
+    def _retried(self, reading: Reading) -> Reading:
+        """A doubtful fit may have taken an edge for its neighbour. EM cannot undo that, but a fresh start can."""
+        if not LEAST_ODDS < reading.odds < SURE:
+            return reading
+        model, pose = reading.fit.model, reading.fit.camera_from_part
+        fits = [self._rough_fit(model, start, None) for start in nudged(pose[None], model.centre, 0, 0.4)]
+        return max(reading, self._reading(max(fits, key=lambda fit: fit.quality)), key=lambda found: found.odds)
+
+    def _is_within_reach(self, fit: Fit) -> bool:
+        nearest, farthest = self._library.distances(fit.model)
+        return bool(0.8 * nearest < np.linalg.norm(fit.camera_from_part[:3, 3]) < 1.2 * farthest)
 
     @cached_property
     def edge_map(self) -> EdgeMap:

@@ -18,8 +18,8 @@ from cell.mixture.model import Model
 
 ON_TABLE = 30  # proposals for each way to rest
 SCREENED, IN_ONE_PLACE = 130, 24  # of all models' proposals together
-SHORTLIST = 40
-FINALISTS = 6
+SHORTLIST = 60
+FINALISTS = 12
 GENERATIONS, PARENTS, CHILDREN = 3, 3, 12  # of the random search
 
 
@@ -48,40 +48,41 @@ def sift_on_table(rests: Sequence[Rest], maps: TableMaps, edge_map: EdgeMap, up:
     for owner in np.unique(owners[chosen]):
         rest, own = rests[owner], poses[chosen[owners[chosen] == owner]]
         scores = screen(rest.model.edge_components, own, information, edge_map, 48, 0.5 * maps.cell, 1.0)
-        starts += _distinct(rest.model, own, scores, rest.table_from_part.matrix[2], 2 * FINALISTS)
+        starts += _distinct(rest.model, own, scores, rest.table_from_part.matrix[2], FINALISTS)
     return starts
 
 
 def sift_anywhere(model: Model, poses: Array, cell: float, edge_map: EdgeMap) -> list[Start]:
     """The poses are good to about one `cell`, in metres."""
-    slack = np.array([0.7 * cell] * 2 + [0.07 * model.distance] + [0.15] * 3)
+    slack = np.array([0.7 * cell] * 2 + [0.07 * model.distance] + [0.1] * 3)
     information = np.diag(slack**-2)
     scores = screen(model.edge_components, poses, information, edge_map, 40, 0.55 * cell, 1.2)
     poses = poses[np.argsort(-scores, kind="stable")[:SHORTLIST]]
-    scores = screen(model.edge_components, poses, information, edge_map, 90, 0.2 * cell, 0.7)
+    scores = screen(model.edge_components, poses, information, edge_map, 90, 0.35 * cell, 0.7)
     # The first paper's adaptive random search, where it pays: among the near misses that EM cannot leave.
-    for nudges in _nudges():
+    for generation in range(GENERATIONS):
         parents = [start.camera_from_part for start in _distinct(model, poses, scores, None, PARENTS)]
-        tries = _nudged(np.reshape(parents, (-1, 4, 4)), model.centre, nudges)
+        tries = nudged(np.reshape(parents, (-1, 4, 4)), model.centre, generation)
         more = screen(model.edge_components, tries, information, edge_map, 90, 0.2 * cell, 0.7)
         poses, scores = np.concatenate([poses, tries]), np.concatenate([scores, more])
-    return _distinct(model, poses, scores, None, 2 * FINALISTS)
+    return _distinct(model, poses, scores, None, FINALISTS)
+
+
+def nudged(poses: Array, centre: Array, generation: int, size: float = 1.0) -> Array:
+    """CHILDREN copies of each pose, tilted about `centre` and moved along the line of sight: what a picture fixes least."""
+    turns, factors = _nudges(generation, size)
+    children = np.repeat(poses[:, None], CHILDREN, axis=1)
+    centres = children[..., :3, :] @ (*centre, 1)
+    children[..., :3, :3] = turns @ children[..., :3, :3]
+    children[..., :3, 3] = centres * factors - children[..., :3, :3] @ centre
+    return children.reshape(-1, 4, 4)
 
 
 @cache
-def _nudges() -> list[tuple[Array, Array]]:
-    """For each generation, turns and factors of distance: what a picture fixes least. They are the same in every run."""
-    draws = np.random.default_rng(0).normal(size=(GENERATIONS, CHILDREN, 4)) * (0.09, 0.09, 0.02, 0.04)
-    return [(np.array([Pose.from_rotvec(draw[:3]).rotation for draw in some]), 1 + some[:, 3:]) for some in draws]
-
-
-def _nudged(poses: Array, centre: Array, nudges: tuple[Array, Array]) -> Array:
-    turns, factors = nudges
-    nudged = np.repeat(poses[:, None], len(turns), axis=1)
-    centres = nudged[..., :3, :] @ (*centre, 1)
-    nudged[..., :3, :3] = turns @ nudged[..., :3, :3]
-    nudged[..., :3, 3] = centres * factors - nudged[..., :3, :3] @ centre
-    return nudged.reshape(-1, 4, 4)
+def _nudges(generation: int, size: float) -> tuple[Array, Array]:
+    """Turns and factors of distance. They are the same in every run."""
+    draws = np.random.default_rng(generation).normal(0, size, (CHILDREN, 4)) * (0.09, 0.09, 0.02, 0.04)
+    return np.array([Pose.from_rotvec(draw[:3]).rotation for draw in draws]), 1 + draws[:, 3:]
 
 
 def promising(starts: list[Start]) -> list[Start]:
@@ -89,7 +90,7 @@ def promising(starts: list[Start]) -> list[Start]:
     starts = sorted(starts, key=lambda start: -start.score)
     places = np.reshape([start.camera_from_part[:3] @ (*start.model.centre, 1) for start in starts], (-1, 3))
     sizes, scores = np.array([start.model.diameter for start in starts]), np.array([start.score for start in starts])
-    return [starts[i] for i in np.flatnonzero(_leading(places, sizes, scores, 0.55, 2 * FINALISTS))]
+    return [starts[i] for i in np.flatnonzero(_leading(places, sizes, scores, 0.55, FINALISTS))]
 
 
 @kernel

@@ -23,9 +23,9 @@ _SIDES = 16  # of the polygon that stands for the outline
 
 
 @kernel
-def count_in_model(probes: Array, focal: float, depth: float) -> tuple[float, float, float, float]:
-    """The strands that were found; those that should show and do not; the share found of the expected length; and how
-    far the matched edges miss, in root mean square pixels."""
+def count_in_model(probes: Array, focal: float, depth: float, sigma: float) -> tuple[float, float, float, float]:
+    """After an E-step at `sigma`: the strands found; those that should show and do not; the share found of the
+    expected length; and how far the matched edges miss, as a root mean square in standard deviations."""
     outermost = _outermost(probes, focal)
     found = missing = hit = lost = expected = seen = squares = 0.0
     for i in range(len(probes)):
@@ -35,10 +35,10 @@ def count_in_model(probes: Array, focal: float, depth: float) -> tuple[float, fl
             due = probe.detection * (1.0 if outermost[i] else INNER)
             hit, lost = hit + share * length, lost + (1 - share) ** 2 * due**2 * length
             expected, seen = expected + due, seen + due * share
-            squares += due * share * probe.sharpness * probe.miss**2
+            squares += due * share * probe.sharpness * (probe.miss / sigma) ** 2
         if i + 1 == len(probes) or probes[i + 1].strand != probe.strand:
             found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
-    return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 0.25) / (seen + 1))
+    return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 1) / (seen + 1))
 
 
 @kernel
@@ -47,12 +47,12 @@ def count_in_dispute(mine: Array, theirs: Array, focal: float, depth: float) -> 
     found = missing = hit = lost = 0.0
     reach = (1.2 * max(mine[0].span, theirs[0].span) / depth + 2 / focal) ** 2 if len(mine) and len(theirs) else 0.0
     for i in range(len(mine)):
-        probe, disputed = mine[i], mine[i].count >= 0
+        probe, disputed = mine[i], 1.0 * (mine[i].count >= 0)
         for other in theirs:
             dx, dy = other.x - probe.x, other.y - probe.y
             if dx * dx + dy * dy < reach and abs(probe.nx * other.ny - probe.ny * other.nx) < 0.45:
                 gap = min(abs(dx * probe.nx + dy * probe.ny), abs(dx * other.nx + dy * other.ny))
-                disputed &= gap * focal > 1.8
+                disputed = min(disputed, max(gap * focal - 1.5, 0) / 3)  # light moves a rounded edge
         share, length = _sureness(probe), disputed * probe.span * focal / depth / (WHOLE / 2)
         hit, lost = hit + share * probe.detection * length, lost + ((1 - share) * probe.detection) ** 2 * length
         if i + 1 == len(mine) or mine[i + 1].strand != probe.strand:

@@ -21,6 +21,7 @@ from cell.mixture.model import Model
 FEWEST_PIECES = 12
 STEADY_WEIGHT = 0.75  # of an edge that may be a shadow, though no known lamp throws it
 EDGE_BIAS = 0.15  # pixels by which blur and gamma displace an edge, however many views show it
+MODEL_BIAS = 0.07  # what is left of that in the mean over all edges
 
 
 def empty_model(name: str) -> Model:
@@ -57,6 +58,8 @@ def assemble(name: str, scan: Scan) -> Model:
     # Only the arm ties the model to the base, and its errors average out over the views.
     spread = math.sqrt(((eyes - eyes.mean(axis=0)) ** 2).sum())
     aim = math.hypot(scan.error.position, 0.5 * scan.error.angle * scan.focus.distance)
+    turn = min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)
+    bias, radius = MODEL_BIAS * scan.resolution, float(np.linalg.norm(pieces.means - middle, axis=1).max())
     part_from_base = Pose.from_translation(-origin)
     return Model(
         name=name,
@@ -69,10 +72,8 @@ def assemble(name: str, scan: Scan) -> Model:
         rests=np.empty((0, 4)) if scan.table_z is None else _rest(scan),
         arm_error=scan.error,
         edge_shift=scan.key_views.edge_shift,
-        scale_error=scan.error.position / spread,
-        frame_error=ArmError(
-            aim / math.sqrt(len(eyes)), min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)
-        ),
+        scale_error=math.hypot(scan.error.position / spread, bias / radius),
+        frame_error=ArmError(math.hypot(aim / math.sqrt(len(eyes)), bias), math.hypot(turn, bias / radius)),
     )
 
 

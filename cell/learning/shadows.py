@@ -15,7 +15,7 @@ from cell.learning.pieces import Matches, Pieces
 from cell.learning.views import Views, relative_slope
 from cell.mixture.likelihood import project_edge
 
-MOST_LAMPS = 4
+MOST_LAMPS = 3
 _BINS, _LOWEST = 128, 0.64  # votes for lamps: a stereographic map of the sky, down to 25° above the table
 
 
