@@ -7,3 +7,4 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Image: TypeAlias = NDArray[Any]
 """uint8: (rows, columns) grey, or (rows, columns, 3) blue, green, red."""
+Index: TypeAlias = Array | tuple[slice, Array]

@@ -188,7 +188,7 @@ def _paint(edge_map: EdgeMap) -> None:
 
 @kernel
 def _rate(edge_map: EdgeMap) -> None:
-    """The background at a point: how dense the edges near it are that run its way and are about as strong or stronger."""
+    """The background at a point: how dense the nearby edges are that run its way and are at least about as strong."""
     points, cells, focal, cx, cy = edge_map
     rows, columns = cells.shape[0] // _TILE + 3, cells.shape[1] // _TILE + 3
     counts, slots = np.zeros(rows * columns * _DIRECTIONS * _CONTRASTS, np.uint16), np.empty(len(points), np.int32)
@@ -223,7 +223,7 @@ def walk(cells: Array, x0: float, y0: float, x1: float, y1: float, met: Array) -
         if 0 <= x < cells.shape[1] and 0 <= y < cells.shape[0] and count < len(met):
             k = met[count] = cells[np.uintp(y), np.uintp(x)]
             count += (k != 0) & (abs(np.int64(k) - last) > 1)  # a chain's next point is the same crossing
-            last = np.int64(k)
+            last = int(np.int64(k))
     return count
 
 

@@ -30,7 +30,7 @@ class EdgePoints:
 
     @classmethod
     def of(cls, pixels: ArrayLike, gradients: ArrayLike) -> "EdgePoints":
-        """Another detector's (N, 2) points, and vectors across the edges there: longer for stronger ones, in any unit."""
+        """Another detector's (N, 2) points, and vectors across the edges there, as long as they are strong."""
         pixels, gradients = np.asarray(pixels, float), np.asarray(gradients, float)
         if not pixels.shape == gradients.shape == (len(pixels), 2):
             raise InputError(f"Edge points need (N, 2) pixels and gradients, not {pixels.shape} and {gradients.shape}.")

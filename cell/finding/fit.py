@@ -83,7 +83,7 @@ def near(model: Model, pose: Array, size: float = 0.3) -> Prior:
 
 
 def estimate(fit: Fit, frame: Frame, belief: Array) -> Estimate:
-    """Add the errors that no number of edge points averages out, and what the table says. `belief` is prior information."""
+    """Add the errors that do not average out, and what the table says. `belief` is prior information."""
     pose, model = fit.camera_from_part, fit.model
     covariance = inverse(fit.information + belief)
     # A part that looks too large seems too near, as does one that was learned too small.
@@ -98,7 +98,7 @@ def estimate(fit: Fit, frame: Frame, belief: Array) -> Estimate:
 def sighting_of(
     fit: Fit, found: Estimate, frame: Frame, probability: float, like: Array | None = None, number: int | None = None
 ) -> Sighting:
-    """Of a symmetric part's equal poses it gives that nearest to the rotation `like`; by default, to how it was scanned."""
+    """Of a symmetric part's equal poses it gives the nearest to the rotation `like`, or else to its first scan."""
     model, base_from_camera, probes = fit.model, frame.base_from_camera, fit.probes
     if like is None:
         like = np.eye(3) if base_from_camera is None else base_from_camera.rotation.T

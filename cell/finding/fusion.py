@@ -103,16 +103,16 @@ def telling_direction(sighting: Sighting, models: Mapping[str, Model]) -> Array 
     if not sighting.alternatives or sighting.base_from_part is None:
         return None
     base_from_camera = sighting.base_from_part @ sighting.camera_from_part.inverse()
-    own, telling = _thinned(models[sighting.name]).moved(sighting.base_from_part), np.zeros(len(DIRECTIONS))
+    own, telling = (
+        models[sighting.name].edge_components.thinned(1000).moved(sighting.base_from_part),
+        np.zeros(len(DIRECTIONS)),
+    )
     for alternative in sighting.alternatives:
-        other = _thinned(models[alternative.name]).moved(base_from_camera @ alternative.camera_from_part)
+        other = models[alternative.name].edge_components.thinned(1000)
+        other = other.moved(base_from_camera @ alternative.camera_from_part)
         telling += alternative.probability * (_disputed(own, other) + _disputed(other, own))
     telling *= DIRECTIONS[:, 2] > 0.35
     return DIRECTIONS[telling.argmax()].copy() if telling.any() else None
-
-
-def _thinned(model: Model) -> Components:
-    return model.edge_components.where(np.s_[:: model.edge_components.size // 1000 + 1])
 
 
 def _disputed(edges: Components, others: Components) -> Array:

@@ -69,7 +69,7 @@ def sift_anywhere(model: Model, poses: Array, cell: float, edge_map: EdgeMap) ->
 
 
 def nudged(poses: Array, centre: Array, generation: int, size: float = 1.0) -> Array:
-    """CHILDREN copies of each pose, tilted about `centre` and moved along the line of sight: what a picture fixes least."""
+    """CHILDREN copies of each pose, changed in what a picture fixes least: tilt about `centre`, and distance."""
     turns, factors = _nudges(generation, size)
     children = np.repeat(poses[:, None], CHILDREN, axis=1)
     centres = children[..., :3, :] @ (*centre, 1)

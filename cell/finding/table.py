@@ -148,7 +148,7 @@ def _upright(ground: Array, corner: Array) -> Array:
 
 @kernel
 def _slide(layers: Array, features: Array, cell: float, run: float, count: int) -> Array:
-    """Rows of score, yaw, row and column for the `count` highest peaks. Rays advance by about `run` as they fall by 1."""
+    """Rows of score, yaw, row and column for the `count` highest peaks. Rays advance by `run` as they fall by 1."""
     _, _, rows, columns = layers.shape
     flat, first, last = layers.reshape(-1), _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
     sums, offsets = np.zeros(rows * columns, np.uint16), np.empty(FEATURES, np.int32)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.core.kernel import kernel
+from cell.geometry.vectors import rotate, row, set_row
 
 ROTATION_TOLERANCE = 2e-3  # files often keep only three or four decimals
 
@@ -156,21 +157,6 @@ def rotvec_of(r: Array) -> Array:
 
 
 @kernel
-def transformed(pose: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
-    u, v, w = rotated(pose, x, y, z)
-    return u + pose[0, 3], v + pose[1, 3], w + pose[2, 3]
-
-
-@kernel
-def rotated(pose: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
-    return (
-        pose[0, 0] * x + pose[0, 1] * y + pose[0, 2] * z,
-        pose[1, 0] * x + pose[1, 1] * y + pose[1, 2] * z,
-        pose[2, 0] * x + pose[2, 1] * y + pose[2, 2] * z,
-    )
-
-
-@kernel
 def inverted(pose: Array) -> Array:
     inverse = pose.copy()
     for i in range(3):
@@ -185,7 +171,7 @@ def inverted(pose: Array) -> Array:
 def stepped(pose: Array, step: Array) -> Array:
     turn, moved = rotation_of(step[3], step[4], step[5]), pose.copy()
     for i in range(3):
-        moved[0, i], moved[1, i], moved[2, i] = rotated(turn, pose[0, i], pose[1, i], pose[2, i])
+        set_row(moved.T, i, rotate(turn, row(pose.T, i)))
         moved[i, 3] += step[i]
     return moved
 
@@ -194,7 +180,7 @@ def stepped(pose: Array, step: Array) -> Array:
 def step_between(start: Array, end: Array) -> Array:
     turn, step = np.empty((4, 4)), np.empty(6)
     for i in range(3):
-        turn[0, i], turn[1, i], turn[2, i] = rotated(end, start[i, 0], start[i, 1], start[i, 2])
+        set_row(turn.T, i, rotate(end, row(start, i)))
     rotvec = rotvec_of(turn)
     for i in range(3):
         step[i], step[3 + i] = end[i, 3] - start[i, 3], rotvec[i]

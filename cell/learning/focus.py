@@ -1,4 +1,4 @@
-"""Where the views converge, which is where the part is; and what is wrong with poses that do not."""
+"""Where the views converge, which is where the part is."""
 
 import math
 from collections.abc import Sequence
@@ -10,7 +10,6 @@ from cell.core.arrays import Array
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 
-FARTHEST = 20.0  # metres; no arm scans from there, so such numbers are millimetres
 LEAST_SPAN = math.radians(8)
 
 
@@ -47,38 +46,3 @@ def find_focus(
     towards = (eyes[sees] - point) / np.linalg.norm(eyes[sees] - point, axis=1, keepdims=True)
     radius = distance * half_view if box is None else float(np.linalg.norm(box[1] - box[0])) * 0.75
     return Focus(point, distance, radius, math.acos(np.clip((towards @ towards.T).min(), -1, 1)))
-
-
-def fault_in(base_from_cameras: Sequence[Pose], lens: Lens, table_z: float | None, box: Array | None) -> str | None:
-    """Why no part can be learned from these poses, if the poses alone show that."""
-    eyes = np.array([pose.translation for pose in base_from_cameras])
-    focus = find_focus(base_from_cameras, lens, table_z, box)
-    if np.ptp(eyes, axis=0).max() < 1e-3 or (focus and focus.span < LEAST_SPAN):
-        return (
-            f"All {len(eyes)} views look from nearly the same place, so they have no baseline and fix no depth. "
-            "Move the camera around the part, over 30° or more."
-        )
-    if focus and focus.distance > FARTHEST:
-        return (
-            f"The views converge {focus.distance:.0f} m from the camera. Read as millimetres, the poses would fit: "
-            "give them in metres."
-        )
-    if focus is None and box is not None and find_focus(base_from_cameras, lens, table_z):
-        return f"Most views do not show the box {box.tolist()}. Give its corners in metres, in the base frame."
-    if focus is None:
-        inverted = find_focus([pose.inverse() for pose in base_from_cameras], lens, None)
-        flipped = find_focus([pose @ Pose.from_rotvec([math.pi, 0, 0]) for pose in base_from_cameras], lens, None)
-        if flipped:
-            advice = "They would if the camera looked along -z: give OpenCV's axes, with x right, y down and z forward."
-        elif inverted:
-            advice = "Inverted, they would: give base_from_camera, the camera's pose in the base frame."
-        else:
-            advice = "Check that they are the camera's poses, not the flange's, with the quaternion as qx, qy, qz, qw."
-        if (other := flipped or inverted) and other.distance > FARTHEST:
-            advice += " They also seem to be in millimetres: give them in metres."
-        return f"The {len(eyes)} poses do not converge on anything. {advice}"
-    if table_z is not None and np.median(eyes[:, 2]) < table_z:
-        return (
-            f"The camera is below the table at z = {table_z:g} m. Give the table's height in metres, in the base frame."
-        )
-    return None

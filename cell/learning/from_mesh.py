@@ -52,7 +52,7 @@ def model_from_mesh(mesh: Mesh, name: str) -> Model:
     strands, spreads = find_strands(means, tangents, step), np.full(len(means), 0.2 * resolution)
     edges = Components(means, tangents, lengths, spreads, np.ones(len(means)), detection, strands)
     edges = edges.where(along_strands(means, strands))
-    edges = edges.where(edges.detection.any(axis=1))
+    edges = edges.where(edges.detection.max(axis=1) > 0)
     points = junctions(edges, resolution)
     corners = edges.where(KDTree(edges.means).query(points)[1])
     corners = corners._replace(

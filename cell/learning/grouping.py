@@ -81,8 +81,8 @@ def is_foot(means: Array, tangents: Array, part_means: Array, part_tangents: Arr
         # Edges are learned only down to a little above the table, so the lowest are followed on to it.
         to_table = (np.median(means[:, 2]) - part_means[:, 2]) / (part_tangents[:, 2] + 1e-12)
         landing = (np.abs(to_table) < 4 * step) & (np.abs(part_tangents[:, 2]) > 0.3)
-        ends = [part_means + side * step / 2 * part_tangents for side in (-1, 1)]
-        ends = np.vstack([*ends, (part_means + to_table[:, None] * part_tangents)[landing]])
+        tips = [part_means + side * step / 2 * part_tangents for side in (-1, 1)]
+        ends = np.vstack([*tips, (part_means + to_table[:, None] * part_tangents)[landing]])
         sides = ConvexHull(ends[:, :2], qhull_options="QJ").equations
         outside = means[:, :2] @ sides[:, :2].T + sides[:, 2]
         parallel = np.abs((sides[outside.argmax(axis=1), :2] * tangents[:, :2]).sum(axis=1)) < 0.08

@@ -17,10 +17,11 @@ from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.learning.assembly import assemble, empty_model
 from cell.learning.corrections import error_in_pixels
-from cell.learning.focus import LEAST_SPAN, Focus, fault_in, find_focus
+from cell.learning.faults import TOO_ALIKE, fault_in_poses, fault_in_table, why_no_part
+from cell.learning.focus import LEAST_SPAN, Focus, find_focus
 from cell.learning.scan import LONG_RUN, SHARP, Scan
 from cell.learning.symmetry import find_symmetry
-from cell.learning.views import MAX_KEY_VIEWS, KeyViews
+from cell.learning.views import BOLD_POINTS, MAX_KEY_VIEWS, KeyViews
 from cell.mixture.model import Model
 
 FEWEST_VIEWS = 5
@@ -28,7 +29,6 @@ CHECKS = (10, 20, 40)  # numbers of key views at which the poses are checked, un
 AGREED, NEARLY = 0.5, 0.2  # shares of the bold edges explained, if the poses are good or only a pixel or two off
 VAGUE = 0.013  # radians by which the coarsest search lets a view be off
 ALIKE = math.radians(2.5)  # a view this near to a key view tells nothing new about depth
-BOLD_POINTS = 1600
 SOWING = 0.3  # radians from the views that have proposed components, beyond which a view proposes its own
 SETTLING = 6  # views
 
@@ -105,13 +105,15 @@ class Learner:
         if self._lens is None or self.views < FEWEST_VIEWS:
             raise InputError(f"Learning needs {FEWEST_VIEWS} views or more, and got {self.views}. Take 30 to 40.")
         if self._scan is None:
-            raise InputError(fault_in(self._key_views.reported, self._lens, self.table_z, self.box) or _TOO_ALIKE)
+            raise InputError(self._fault_in_poses(self._lens) or TOO_ALIKE)
         if not self._poses_hold or self._scan.agreement() < 0.7 * AGREED:
             self._check_poses(self._scan, self._lens, last=True)
         self._polish(self._scan)
+        if fault := fault_in_table(self._scan):
+            raise InputError(fault)
         model = assemble(self.name, self._scan)
         if not model.edge_components.size:
-            raise InputError(_NO_PART)
+            raise InputError(why_no_part(self._key_views.reported, self._lens, self._poses_hold))
         self._model = replace(model, symmetry=find_symmetry(model))
         return self._model
 
@@ -129,18 +131,20 @@ class Learner:
         if np.isnan(pixels).any():
             return whole
         margin = 8 + 3 * error_in_pixels(self._scan.error, lens.focal, self._scan.focus.distance)
-        (left, top), (right, bottom) = np.maximum([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin], 0).astype(
-            int
-        )
+        corners = np.array([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin])
+        (left, top), (right, bottom) = corners.clip(0).astype(int)
         return slice(top, bottom), slice(left, right)
 
     def _focus(self, lens: Lens) -> Focus | None:
         return find_focus(self._key_views.reported, lens, self.table_z, self.box)
 
+    def _fault_in_poses(self, lens: Lens) -> str | None:
+        return fault_in_poses(self._key_views.reported, lens, self.table_z, self.box)
+
     def _begin(self, lens: Lens) -> None:
         key_views = self._key_views
         focus = self._focus(lens) if len(key_views) >= FEWEST_VIEWS else None
-        if focus and focus.span >= LEAST_SPAN and not fault_in(key_views.reported, lens, self.table_z, self.box):
+        if focus and focus.span >= LEAST_SPAN and not self._fault_in_poses(lens):
             self._scan = Scan(key_views, focus, self.table_z, self.box)
             self._scan.sow(range(len(key_views)), LONG_RUN)
         if len(key_views) > MAX_KEY_VIEWS:
@@ -204,14 +208,8 @@ class Learner:
                 scan.retire(int(view), fold=False)
         scan.close_in()
         # The first views had few neighbours when they came, and some views have proposed nothing yet.
-        scan.sow(
-            sorted(
-                {
-                    *range(1, min(len(self._key_views), 12), 3),
-                    *np.flatnonzero(~self._key_views.views.sown)[::3].tolist(),
-                }
-            )
-        )
+        early, silent = np.arange(1, min(len(self._key_views), 12), 3), np.flatnonzero(~self._key_views.views.sown)
+        scan.sow(np.union1d(early, silent[::3]).tolist())
         scan.round(adjust=True)
         for _ in range(4):
             part = scan.part()
@@ -220,10 +218,3 @@ class Learner:
             scan.round()
         scan.round(adjust=True)
         scan.level_table()
-
-
-_TOO_ALIKE = "The views are too alike to fix any depth. Move the camera around the part, over 30° or more."
-_NO_PART = (
-    "The views show no part: no edges above the table agree across them. Put the part where the camera looks, light it "
-    "so that its edges show, and check the table's height, the lens and that each pose belongs to its picture."
-)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cell.core.arrays import Array
+from cell.core.arrays import Array, Index
 from cell.core.kernel import inner, kernel
 from cell.features.edge_map import walk
 from cell.geometry.vectors import Vector, along, dot, perpendiculars, row, set_row, unit, unrotate, viewpoint
@@ -60,7 +60,7 @@ class Matches(NamedTuple):
         """What each view says for each component, as a log likelihood ratio."""
         return np.log(1 - self.detection + self.detection * np.maximum(self.ratios, 0))
 
-    def where(self, chosen: Array) -> "Matches":
+    def where(self, chosen: Index) -> "Matches":
         return Matches(*(np.ascontiguousarray(table[chosen]) for table in self))
 
 
@@ -137,7 +137,7 @@ def add_match(sums: Array, views: Views, view: int, point: int, mean: Vector, sh
 
 @inner
 def solve_piece(sums: Array, mean: Vector, tangent: Vector) -> tuple[Vector, Vector, float]:
-    """Equation 18 across the tangent, and the tangent that lies in all sight planes; then the mean's worst deviation."""
+    """Equation 18 across the tangent; the tangent that lies in all sight planes; the mean's worst deviation."""
     a, b = perpendiculars(tangent)
     pull_a = dot(row(sums, 0), a), dot(row(sums, 1), a), dot(row(sums, 2), a)
     pull_b = dot(row(sums, 0), b), dot(row(sums, 1), b), dot(row(sums, 2), b)

@@ -23,7 +23,7 @@ class Overlay:
     partners: Array
     """For each moving component, the fixed one on the same edge, or -1."""
     missing: Array
-    """Which moving components are sure edges of the part, and lie where the fixed scan would have seen one but did not."""
+    """Which moving components are sure edges, and lie where the fixed scan would have seen one but did not."""
 
 
 class Registrar:
@@ -36,14 +36,11 @@ class Registrar:
     def overlays(self, moving: Model, least_share: float, tries: int = TRIES) -> list[Overlay]:
         """The distinct motions under which about `least_share` of the moving components or more find a partner."""
         edges = moving.edge_components
-        sample = edges.where(np.linspace(0, edges.size - 1, min(edges.size, 60)).astype(int))
+        sample = edges.thinned(60)
         motions = self._proposals(edges, tries)
         shares = self._rough_shares(motions, sample)
-        motions = motions[
-            np.argsort(-shares, kind="stable")[
-                : np.count_nonzero(shares >= max(least_share, 0.6 * shares.max(initial=0)))
-            ]
-        ]
+        good = np.count_nonzero(shares >= max(least_share, 0.6 * shares.max(initial=0)))
+        motions = motions[np.argsort(-shares, kind="stable")[:good]]
         found: list[Overlay] = []
         for _ in range(MOST_MOTIONS):
             if not len(motions):
@@ -51,9 +48,7 @@ class Registrar:
             motion = self.refined(Pose(motions[0]), sample)
             rivals = np.array([motion.matrix, *(overlay.fixed_from_moving.matrix for overlay in found)])
             if not _alike(rivals[1:], motion.matrix, moving).any():
-                found.append(
-                    self.overlay(moving, self.refined(motion, edges.where(np.s_[:: edges.size // 400 + 1]), 2))
-                )
+                found.append(self.overlay(moving, self.refined(motion, edges.thinned(400), 2)))
             motions = motions[~(_alike(motions, motions[0], moving) | _alike(motions, motion.matrix, moving))]
         return [overlay for overlay in found if (overlay.partners >= 0).mean() >= least_share]
 
@@ -82,9 +77,8 @@ class Registrar:
             means, partners = means[partners >= 0], partners[partners >= 0]
             along = self._edges.tangents[partners]
             across = np.eye(3) - along[:, :, None] * along[:, None, :]
-            lines = np.concatenate([across, np.cross((means - motion.translation)[:, None], across)], axis=2).reshape(
-                -1, 6
-            )
+            swings = np.cross((means - motion.translation)[:, None], across)
+            lines = np.concatenate([across, swings], axis=2).reshape(-1, 6)
             misses = np.einsum("nij,nj->ni", across, self._edges.means[partners] - means).ravel()
             damping = np.diag(np.repeat([1e-2, 10 * self._step**2], 3))
             motion = motion.stepped(np.linalg.solve(lines.T @ lines + damping, lines.T @ misses))
@@ -127,9 +121,8 @@ class Registrar:
         for corner in np.ndindex(2, 2, 2):
             occupied[tuple(((self._edges.means - low) / cell - 0.5 + corner).astype(int).T)] = True
         places = ((motions[:, :3, :3] @ sample.means.T + motions[:, :3, 3:] - low[:, None]) / cell).astype(int)
-        return occupied.flat[np.ravel_multi_index(tuple(places.swapaxes(0, 1)), occupied.shape, mode="clip")].mean(
-            axis=1
-        )
+        cells = np.ravel_multi_index(tuple(places.swapaxes(0, 1)), occupied.shape, mode="clip")
+        return occupied.flat[cells].mean(axis=1)
 
 
 def _longest_strands(edges: Components, count: int) -> Components:

@@ -26,6 +26,12 @@ TABLE_DOUBT = 0.02  # of the distance: how far the table may be from its stated 
 
 
 class Scan:
+    matches: Matches
+    """As of the last round."""
+    _points: Array
+    _ratios: Array
+    """Likewise, with the views and components that have come since."""
+
     def __init__(
         self, key_views: KeyViews, focus: Focus, table_z: float | None, bounds: Array | None, blur: float = SHARP
     ) -> None:
@@ -104,11 +110,8 @@ class Scan:
         fit_all(self.key_views.views, newcomers, first.points, first.shares)
         newcomers = newcomers.where(first.gains.sum(axis=1) > 0.4 * self._least_evidence)
         points, ratios = self._match(newcomers)
-        self.pieces, self._points, self._ratios = (
-            self.pieces.joined(newcomers),
-            np.vstack([self._points, points]),
-            np.vstack([self._ratios, ratios]),
-        )
+        self.pieces = self.pieces.joined(newcomers)
+        self._points, self._ratios = np.vstack([self._points, points]), np.vstack([self._ratios, ratios])
 
     def _catch_up(self) -> None:
         """Match the components in the views that have come since the last round."""
@@ -125,7 +128,7 @@ class Scan:
         return 1 / (1 + 0.25 * max(self.blur - SHARP, 0))
 
     def round(self, afresh: bool = False, adjust: bool = False) -> None:
-        """E-step, M-step and pruning. Old matches stand unless `afresh`. With `adjust`, the M-step moves the poses too."""
+        """E-step, M-step and pruning. Old matches stand unless `afresh`. With `adjust`, the poses move too."""
         if afresh or adjust:
             self._points, self._ratios = self._match(self.pieces)
         self._catch_up()
@@ -142,7 +145,7 @@ class Scan:
         on_table = self.on_table
         evidence = share_out(views, order, matches.points, gains, on_table, self._least_evidence)
         kept = order[evidence[order] > 0][:MAX_PIECES]
-        # Of the table's marks, only those around the part are needed: its foot, its shadows, and some to steady the poses.
+        # Only the table's marks near the part are needed: its foot, its shadows, and some to steady the poses.
         marks = kept[on_table[kept]]
         off = np.linalg.norm(self.pieces.means[marks] - self.box.mean(axis=0), axis=1) / evidence[marks] ** 0.3
         kept = np.setdiff1d(kept, marks[np.argsort(off, kind="stable")[MAX_MARKS:]])

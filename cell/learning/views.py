@@ -10,6 +10,7 @@ from cell.features.edge_map import POINT, EdgeMap
 from cell.geometry.pose import Pose
 
 MAX_KEY_VIEWS = 64
+BOLD_POINTS = 1600
 FREE, TABLE, TAKEN = 0, 1, 2
 
 
@@ -78,11 +79,8 @@ class KeyViews:
         )
         stack.points.view(np.uint8)[index, : edge_map.points.nbytes] = edge_map.points.view(np.uint8)
         stack.counts[index], stack.claims[index], stack.sown[index] = count, FREE, False
-        stack.cells[index, :height, :width], stack.cells[index, height:], stack.cells[index, :, width:] = (
-            edge_map.cells,
-            0,
-            0,
-        )
+        stack.cells[index, height:] = stack.cells[index, :, width:] = 0
+        stack.cells[index, :height, :width] = edge_map.cells
         stack.pinholes[index] = edge_map.focal, edge_map.cx, edge_map.cy
         stack.poses[index], stack.blur[index] = base_from_camera.inverse().matrix, blur
         self.names.append(name)
@@ -95,7 +93,7 @@ class KeyViews:
         for edge_map in map(self.edge_map, range(len(self))):
             _shift(edge_map.points, more / edge_map.focal)
 
-    def boldest(self, points: int) -> "KeyViews":
+    def boldest(self, points: int = BOLD_POINTS) -> "KeyViews":
         """The same views at the arm's poses, with only their boldest edges."""
         sparse = KeyViews()
         for index, (name, pose) in enumerate(zip(self.names, self.reported, strict=True)):
@@ -104,7 +102,8 @@ class KeyViews:
 
     def remove(self, index: int) -> None:
         """The last view takes its place."""
-        for column in (*self._stack, self.names, self.reported):
+        columns: list[Any] = [*self._stack, self.names, self.reported]
+        for column in columns:
             column[index] = column[len(self) - 1]
         del self.names[-1], self.reported[-1]
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cell.core.arrays import Array
+from cell.core.arrays import Array, Index
 from cell.geometry.pose import Pose
 from cell.mixture.directions import DIRECTIONS, turned_directions
 
@@ -48,8 +48,11 @@ class Components(NamedTuple):
         half = self.tangents * self.lengths[:, None] / 2
         return np.stack([self.means - half, self.means + half], axis=1)
 
-    def where(self, chosen: Array) -> Components:
+    def where(self, chosen: Index) -> Components:
         return Components(*(column[chosen] for column in self))
+
+    def thinned(self, most: int) -> Components:
+        return self.where(np.linspace(0, self.size - 1, min(self.size, most)).astype(int))
 
     def joined(self, other: Components) -> Components:
         other = other._replace(strands=other.strands + self.strands.max(initial=-1) + 1)
