@@ -1,7 +1,6 @@
 """Models and sightings as pictures, for reports, videos and the console. Pictures are BGR."""
 
 import math
-import zlib
 from collections.abc import Iterable, Sequence
 
 import cv2
@@ -18,7 +17,7 @@ from cell.mixture.model import Model
 
 Colour = tuple[int, int, int]
 
-WIDEST = 960
+WIDTH = 960  # small pictures are enlarged too, so that lines and names come out crisp
 PART_COLOURS = ((110, 235, 60), (255, 200, 40), (230, 110, 255), (40, 225, 255), (255, 150, 130))
 DOUBT = (30, 140, 255)
 AXES = ((70, 70, 240), (90, 210, 90), (250, 140, 60))
@@ -27,23 +26,24 @@ SURE = 0.9
 _BITS = 4  # OpenCV draws between pixels in fixed point
 
 
-def overlay(frame: Frame, sightings: Iterable[Sighting], models: Iterable[Model], widest: int = WIDEST) -> Image:
+def overlay(frame: Frame, sightings: Iterable[Sighting], models: Iterable[Model], width: int = WIDTH) -> Image:
     """The picture with each part's edges, axes and name. A doubtful part is orange."""
-    canvas, lens = _canvas(frame, widest)
+    canvas, lens = _canvas(frame, width)
     by_name = {model.name: model for model in models}
     for sighting in sightings:
         if lens and (model := by_name.get(sighting.name)):
-            place = zlib.crc32(sighting.name.encode()) + (sighting.id or 0)
+            place = list(by_name).index(sighting.name) + (sighting.id or 0)
             colour = PART_COLOURS[place % len(PART_COLOURS)] if sighting.probability >= SURE else DOUBT
             pixels = _draw_part(canvas, lens, model, sighting.camera_from_part, colour)
             if len(pixels):
-                _write(canvas, f"{label(sighting)} {sighting.probability:.2f}", pixels.min(axis=(0, 1)), colour)
+                top = pixels[pixels[:, 0, 1].argmin(), 0]
+                _write(canvas, f"{label(sighting)} {sighting.probability:.2f}", top, colour)
     return canvas
 
 
-def scan_overlay(frame: Frame, model: Model, widest: int = WIDEST) -> Image:
+def scan_overlay(frame: Frame, model: Model, width: int = WIDTH) -> Image:
     """A view of a part's first scan, with what has been learned so far."""
-    canvas, lens = _canvas(frame, widest)
+    canvas, lens = _canvas(frame, width)
     if lens and frame.base_from_camera:
         _draw_part(canvas, lens, model, frame.base_from_camera.inverse() @ model.base_from_part, PART_COLOURS[0])
     return canvas
@@ -78,12 +78,13 @@ def as_jpeg(image: Image, quality: int = 88) -> bytes:
     return cv2.imencode(".jpg", image, (cv2.IMWRITE_JPEG_QUALITY, quality))[1].tobytes()
 
 
-def _canvas(frame: Frame, widest: int) -> tuple[Image, Lens | None]:
-    image, lens = frame.image, frame.lens
-    if (width := image.shape[1]) > widest:
-        size = widest, max(round(image.shape[0] * widest / width), 1)
-        image, lens = cv2.resize(image, size, interpolation=cv2.INTER_AREA), lens.resized(*size) if lens else None
-    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image.copy(), lens
+def _canvas(frame: Frame, width: int) -> tuple[Image, Lens | None]:
+    scale = width / frame.image.shape[1]
+    size = width, max(round(frame.image.shape[0] * scale), 1)
+    image = cv2.resize(frame.image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+    return cv2.cvtColor(image, cv2.COLOR_GRAY2BGR) if image.ndim == 2 else image, frame.lens and frame.lens.resized(
+        *size
+    )
 
 
 def _draw_part(canvas: Image, lens: Lens, model: Model, camera_from_part: Pose, colour: Colour) -> Array:
@@ -108,8 +109,8 @@ def _draw(canvas: Image, segments: Array, colour: Colour, thickness: int = 1) ->
 
 
 def _write(canvas: Image, text: str, above: Sequence[float], colour: Colour) -> None:
-    (width, height), depth = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.5, 1)
-    x = int(max(min(above[0], canvas.shape[1] - width - 4), 4))
-    y = int(np.clip(above[1] - 10, height + 4, canvas.shape[0] - depth))
+    (width, height), depth = cv2.getTextSize(text, cv2.FONT_HERSHEY_SIMPLEX, 0.6, 1)
+    x = int(max(min(above[0] - width / 2, canvas.shape[1] - width - 4), 4))
+    y = int(np.clip(above[1] - 14, height + 4, canvas.shape[0] - depth))
     cv2.rectangle(canvas, (x - 4, y - height - 4), (x + width + 4, y + depth), (25, 25, 25), -1)
-    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.5, colour, 1, cv2.LINE_AA)
+    cv2.putText(canvas, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, 0.6, colour, 1, cv2.LINE_AA)

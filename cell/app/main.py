@@ -1,5 +1,7 @@
 """The `cell` command."""
 
+import atexit
+import gc
 import os
 import sys
 
@@ -63,4 +65,7 @@ def run(words: list[str]) -> int:
 def main() -> None:
     # The matrices here are small: BLAS threads would only spin.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Collecting among numba's many objects, as they load and again at exit, would take a fifth of a short command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     sys.exit(run(sys.argv[1:]))

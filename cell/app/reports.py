@@ -35,7 +35,7 @@ class Figure:
 
     @classmethod
     def of(cls, image: Image, caption: str) -> "Figure":
-        return cls(as_jpeg(image), caption)
+        return cls(as_jpeg(image, 80), caption)
 
     @property
     def address(self) -> str:

@@ -29,30 +29,29 @@ def export_video(run: Run, path: Path, model_paths: Sequence[Path] = (), table_z
     """Draw a recording's own results, or else track the given models. Returns the number of frames."""
     if path.suffix.lower() not in CODECS:
         raise InputError(f"Cannot tell a video's format from {path.name}. End it with {', '.join(CODECS)}.")
-    if not len(run):
+    if not (size := run.picture_size()):
         raise InputError(f"{run.path} has no frames, so there is nothing to export.")
+    width = min(size[0], WIDEST)
     if model_paths:
         models = load_models(model_paths)
         answers = (event for event in track_run(run, models, table_z=table_z) if isinstance(event, Found))
-        pictures: Iterable[Image] = (overlay(found.frame, found.sightings, models, WIDEST) for found in answers)
+        pictures: Iterable[Image] = (overlay(found.frame, found.sightings, models, width) for found in answers)
     elif run.job and run.job.name in ("learn", "locate", "track"):
-        pictures = recorded_pictures(Recording(run.path))
+        pictures = _recorded_pictures(Recording(run.path), width)
     else:
-        pictures = (overlay(frame, (), (), WIDEST) for frame in run)
+        pictures = (overlay(frame, (), (), width) for frame in run)
     steps = np.diff([frame.time for frame in islice(run, 10)])
     rate = 1 / np.median(steps) if len(steps) and np.median(steps) > 0 else NOMINAL_RATE
     return _write(iter(pictures), path, round(float(np.clip(rate, *RATES)), 2))
 
 
-def recorded_pictures(recording: Recording) -> Iterator[Image]:
+def _recorded_pictures(recording: Recording, width: int) -> Iterator[Image]:
     """Each frame with its recorded sightings; or, in a part's first scan, with the model that was learned."""
     models, learned = attached_models(recording), attached_models(recording, LEARNED)
     first_scan = scans_in(recording)[0] if learned and not models else ()
     for index, (frame, sightings) in enumerate(zip(recording, recorded_sightings(recording), strict=True)):
         yield (
-            scan_overlay(frame, learned[0], WIDEST)
-            if index in first_scan
-            else overlay(frame, sightings, models, WIDEST)
+            scan_overlay(frame, learned[0], width) if index in first_scan else overlay(frame, sightings, models, width)
         )
 
 
