@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
+import trimesh
 from scipy.spatial import KDTree
 
 from cell.geometry.mesh import Mesh
@@ -62,6 +63,22 @@ class Known:
         moved = camera_from_solid.inverse() @ camera_from_part @ self.solid_from_part.inverse()
         return self.creases.query(moved.apply(self.creases.data[::23]))[0].max()
 
+    def surprise(self, sighting, camera_from_solid):
+        """The squared Mahalanobis distance of the true pose: under 12.59 in the 95% region."""
+        found = sighting.camera_from_part
+        miss = found.step_to(self.model.symmetry.nearest(camera_from_solid @ self.solid_from_part, found.rotation))
+        return miss @ np.linalg.solve(sighting.covariance, miss)
+
+    def shape_error(self):
+        """The relative error of the model's size, and its edges' median error once it is scaled and laid on the solid."""
+        means = moved = self.solid_from_part.apply(self.model.edge_components.means)
+        for reach in np.geomspace(0.003, 0.0005, 40):
+            distances, nearest = self.creases.query(moved)
+            ours, true = means[distances < reach], self.creases.data[nearest[distances < reach]]
+            matrix = trimesh.registration.procrustes(ours, true, reflection=False)[0]
+            moved = trimesh.transform_points(means, matrix)
+        return 1 / np.cbrt(np.linalg.det(matrix)) - 1, np.median(distances)
+
     def edge_errors(self):
         """The distance of each learned edge above the table from a true one."""
         means = self.model.edge_components.means
@@ -94,7 +111,9 @@ def on_table(meshes, seed, strangers=0, arm=PRECISE):
     random = np.random.default_rng(seed)
     shapes = [*meshes, *(part(str(name)) for name in random.choice(SOLIDS, strangers))]
     places = 0.042 * np.array([(1, 1), (-1, -1), (1, -1), (-1, 1)]) * (len(shapes) > 1) + random.uniform(-0.01, 0.01, 2)
-    bodies = [placed(shape, *place, random.uniform(-np.pi, np.pi)) for shape, place in zip(shapes, places)]  # noqa: B905
+    bodies = [
+        placed(shape, *place, random.uniform(-np.pi, np.pi)) for shape, place in zip(shapes, places, strict=False)
+    ]
     world = World(bodies, str(random.choice(TABLES)), light=any_light(random))
     view = any_view(random, (0.26, 0.32) if len(shapes) > 1 else (0.18, 0.28))
     frame = as_reported(Renderer(seed=seed).frame(world, view), random, arm)
@@ -121,3 +140,18 @@ def floating(meshes, camera_from_solids, seed, time=0.0, opened=None):
     camera = Renderer(seed=seed + round(1000 * time))
     frame = camera.frame(world(camera_from_solids), view, time, opened and (world(opened), view))
     return replace(frame, base_from_camera=None)
+
+
+def sliding(mesh, count):
+    """Frames in which both the camera and the part move, each with its camera_from_solid."""
+    camera = Renderer()
+    for i in range(count):
+        body = placed(mesh, 0.03 * np.sin(0.07 * i), 0.02 * np.sin(0.05 * i), 1 + 0.02 * i)
+        view = Pose.looking_at((0.17 * np.cos(0.02 * i), 0.17 * np.sin(0.02 * i), 0.18), (0, 0, 0.01))
+        yield camera.frame(World([body], light=(-0.3, 0.5, 0.8)), view, i / 30), view.inverse() @ body.base_from_part
+
+
+def tumbling(phase):
+    """A camera_from_solid that swings and turns in the air, by up to 160 pixels for each unit of phase."""
+    view = Pose.looking_at((0.15 * np.cos(0.4 * phase), 0.15 * np.sin(0.4 * phase), 0.19), (0, 0, 0.01), 0.3 * phase)
+    return Pose.from_translation((-0.065 * np.cos(phase), 0.02 * np.sin(0.7 * phase), 0)) @ view.inverse()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import astuple, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
 
@@ -11,6 +12,7 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from cell.calibration.estimate import lever
 from cell.calibration.pose_map import PoseMap
 from cell.core.arrays import Array
 from cell.core.documents import read_yaml, validate
@@ -69,6 +71,15 @@ class Calibration:
     def table_z(self) -> float | None:
         return float(self.base_from_table.translation[2]) if self.base_from_table else None
 
+    @cached_property
+    def base_doubt(self) -> Array | None:
+        """What no view reveals, such as the first joint's zero, misplaces a part just as it did the board."""
+        if not (self.verdict and self.base_from_table):
+            return None
+        doubts = [self.verdict.uncertainty.get(f"table_{kind}{axis}", 0.0) for kind in ("", "about_") for axis in "xyz"]
+        steps = lever(-self.base_from_table.translation) * doubts
+        return steps @ steps.T
+
     def corrected_joints(self, reported: Array, approach: Array | None = None) -> Array:
         """Where the joints truly are. The flange's pose is the chain's at these.
 
@@ -94,7 +105,13 @@ class Calibration:
     def apply(self, frame: Frame) -> Frame:
         """Give a frame this lens and, if it has the flange's pose, the camera's."""
         base_from_camera = self.base_from_camera(frame.base_from_flange) if frame.base_from_flange else None
-        return replace(frame, lens=self.lens, base_from_camera=base_from_camera, arm_error=self.arm_error)
+        return replace(
+            frame,
+            lens=self.lens,
+            base_from_camera=base_from_camera,
+            arm_error=self.arm_error,
+            base_doubt=self.base_doubt,
+        )
 
     def as_document(self) -> dict[str, Any]:
         """The file's content, as plain lists and numbers."""

@@ -19,18 +19,20 @@ def find_corners(edge_map: EdgeMap) -> Array:
 
 @kernel
 def _arms(points: Array) -> Array:
-    """Both ends of each clear run, as rows of x, y, the line's unit normal and its distance, sorted by nothing."""
+    """Both ends of each clear run, as rows of x, y, the line's unit normal and its distance."""
     arms, count, first = np.empty((2 * len(points) // SHORTEST_ARM, 5)), 0, 1
     while first < len(points):
         length = max(int(points[first].straight), 1)
         if length >= SHORTEST_ARM and points[first + length // 2].rarity > 9:
             # The points next to a corner are bent round it, so the line is fitted a little way back.
-            span = min(length - 4, 12)
-            for end, start in ((first, first + 2), (first + length - 1, first + length - 2 - span)):
+            skip = min(length // 4, 4)
+            half = min(length - 2 * skip, 14) // 2
+            for end, start in ((first, first + skip), (first + length - 1, first + length - skip - 2 * half)):
                 x = y = nx = ny = 0.0
-                for point in points[start : start + span]:
-                    sense = math.copysign(1.0, point.nx * points[start].nx + point.ny * points[start].ny)
-                    x, y, nx, ny = x + point.x / span, y + point.y / span, nx + sense * point.nx, ny + sense * point.ny
+                for k in range(start, start + half):
+                    one, other = points[k], points[k + half]
+                    x, y = x + (one.x + other.x) / (2 * half), y + (one.y + other.y) / (2 * half)
+                    nx, ny = nx + one.y - other.y, ny + other.x - one.x
                 size = math.hypot(nx, ny)
                 arms[count, 0], arms[count, 1] = points[end].x, points[end].y
                 arms[count, 2], arms[count, 3], arms[count, 4] = nx / size, ny / size, (nx * x + ny * y) / size

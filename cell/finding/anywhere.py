@@ -61,7 +61,7 @@ def templates_of(model: Model) -> Templates:
     rolls = np.array([Pose.from_rotvec((0, 0, 2 * math.pi * k / ROLLS)).rotation for k in range(ROLLS)])
     for direction in directions:
         pose = Pose.looking_at(model.centre + model.distance * direction, model.centre).inverse()
-        probes = choose(model.edge_components, pose.matrix, FEATURES)
+        probes = choose(model.bold_components, pose.matrix, FEATURES)
         if len(probes) < 8 or (seen @ direction > math.cos(0.17)).any():
             continue
         seen = np.vstack([seen, model.symmetry.alike(direction)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -37,6 +38,11 @@ class Fit:
     share: float
     miss: float
     """These four are as `count_in_model` gives them."""
+
+    @cached_property
+    def centre(self) -> list[float]:
+        """Of the part, in the camera."""
+        return (self.camera_from_part[:3] @ (*self.model.centre, 1)).tolist()
 
     @property
     def quality(self) -> float:
@@ -103,7 +109,9 @@ def sighting_of(
     if like is None:
         like = np.eye(3) if base_from_camera is None else base_from_camera.rotation.T
     pose, placing = model.symmetry.nearest(found.camera_from_part, like), model.frame_error
-    covariance = (found.covariance + found.covariance.T) / 2 + placing.position**2 * _SHIFTS + placing.angle**2 * _TURNS
+    covariance = (found.covariance + found.covariance.T) / 2
+    # A turn about an axis that is off adds as much again, and more.
+    covariance += (3 if model.symmetry.is_any else 1) * (placing.position**2 * _SHIFTS + placing.angle**2 * _TURNS)
     covariance, spin = _without_spin(model, pose, covariance)
     odds = probes["ratio"] * probes["detection"]
     matches = dict(zip(probes["component"].tolist(), (odds / (odds + 1 - probes["detection"])).tolist(), strict=True))
@@ -113,6 +121,10 @@ def sighting_of(
     in_base = turn @ (covariance + arm_covariance(pose.matrix, found.arm_error)) @ turn.T
     marks = {name: _mark(base_from_part, in_base, mark) for name, mark in model.marks.items()}
     in_base += turn @ spin @ turn.T
+    if frame.base_doubt is not None:  # not for marks: it cancels when the same arm reaches for what it saw
+        lever = np.eye(6)
+        lever[:3, 3:] = np.cross(base_from_part.translation, np.eye(3))
+        in_base += lever @ frame.base_doubt @ lever.T
     return Sighting(
         model.name, pose, probability, covariance + spin, matches, base_from_part, in_base, number, marks=marks
     )

@@ -29,7 +29,7 @@ def fuse_views(searches: Sequence[Search]) -> list[tuple[Verdict, Estimate]]:
     last_from = [cameras[-1].inverse() @ camera for camera in cameras]
     proposed: list[tuple[int, Reading]] = []
     for view in np.unique(np.linspace(0, len(searches) - 1, MOST_SEARCHED).astype(int)).tolist():
-        proposed += [(view, reading) for reading in searches[view].readings() if reading.odds > -4]
+        proposed += [(view, reading) for reading in searches[view].all_readings() if reading.odds > -4]
     unexplained = [np.zeros(len(search.edge_map.points), bool) for search in searches]
     fused: dict[Reading, Estimate] = {}
     for view, reading in sorted(proposed, key=lambda found: -found[1].odds):

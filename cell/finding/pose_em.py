@@ -13,6 +13,8 @@ from cell.geometry.pose import step_between, stepped
 from cell.geometry.vectors import Vector, cross, minus, origin, transform, vector
 from cell.mixture.likelihood import evidence, gaussian, responsibility
 
+STRAIGHT = 0.02  # radians, for each pixel of scatter, by which a pose is expected to turn before it looks again
+
 
 class Prior(NamedTuple):
     """A Gaussian belief about camera_from_part, over steps away from `pose`."""
@@ -105,6 +107,11 @@ def climb(
                 equations[i, j] += prior.information[i, j]
                 equations[i, 6] += prior.information[i, j] * back[j]
                 score -= 0.5 * back[i] * prior.information[i, j] * back[j]
+        # Probes take edges for straight lines. Were a ring let spin, its points would fly off along them.
+        turned = step_between(pose, start)
+        for i in range(3, 6):
+            equations[i, i] += 1 / (STRAIGHT * first) ** 2
+            equations[i, 6] += turned[i] / (STRAIGHT * first) ** 2
         pose = stepped(pose, solve(equations))
     return pose, score
 

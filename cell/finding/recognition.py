@@ -99,6 +99,15 @@ def decide(readings: Sequence[Reading]) -> list[Verdict]:
     return verdicts
 
 
+def best_of_each(readings: Sequence[Reading]) -> list[Reading]:
+    """The likeliest reading of each thing that is likelier a part than not."""
+    best: list[Reading] = []
+    for reading in sorted(readings, key=lambda reading: -reading.odds):
+        if reading.odds > 0 and not any(_compete(reading, other) for other in best):
+            best.append(reading)
+    return best
+
+
 def chance(log_odds: float) -> float:
     return 1 / (1 + math.exp(min(-log_odds, 50)))
 
@@ -120,12 +129,14 @@ def is_same(first: Fit, second: Fit) -> bool:
 
 def overlap(first: Fit, second: Fit) -> bool:
     """Whether two parts would stand in the same space."""
-    gap = np.subtract(*(fit.camera_from_part[:3] @ (*fit.model.centre, 1) for fit in (first, second)))
-    thickness = np.ptp(first.model.bounds, axis=0).min() + np.ptp(second.model.bounds, axis=0).min()
-    return bool(np.linalg.norm(gap) < 0.4 * thickness)
+    return math.dist(first.centre, second.centre) < 0.4 * (first.model.thickness + second.model.thickness)
 
 
 def _compete(first: Reading, second: Reading) -> bool:
+    (x, y, depth), (u, v, other_depth) = first.fit.centre, second.fit.centre
+    reach = (first.fit.model.diameter / depth + second.fit.model.diameter / other_depth) / 2
+    if math.hypot(x / depth - u / other_depth, y / depth - v / other_depth) > abs(reach):
+        return False
     shared = np.count_nonzero(first.explains & second.explains)
     fewer = min(np.count_nonzero(first.explains), np.count_nonzero(second.explains))
     return bool(shared > 0.3 * fewer) or overlap(first.fit, second.fit)

@@ -12,7 +12,7 @@ from cell.finding.anywhere import SphereMaps, propose_anywhere
 from cell.finding.fit import Fit, fit_pose, near
 from cell.finding.library import Library
 from cell.finding.probes import Sight
-from cell.finding.recognition import LEAST_ODDS, LEAST_SHARE, Reading, weigh
+from cell.finding.recognition import LEAST_ODDS, LEAST_SHARE, Reading, Verdict, best_of_each, decide, weigh
 from cell.finding.sifting import Start, nudged, promising, sift_anywhere, sift_on_table
 from cell.finding.support import Support
 from cell.finding.table import TableMaps
@@ -22,6 +22,7 @@ from cell.mixture.model import Model
 
 ANYWHERE = 400  # proposals a model
 PROBES = 600
+CROWDED, MOST_PARTS = 3, 200
 RETRIED, SURE = 2, 4.0  # how many of the best readings are tried again, if their log odds are below this
 FAINT = 1.0  # grey levels a pixel; fainter edges are left to the fit, which reads the picture itself
 
@@ -46,10 +47,25 @@ class Search:
             return None
         return Support(self._table_from_camera.matrix, plane, self.frame.arm_error or model.arm_error)
 
-    def readings(self, share: slice = slice(None)) -> list[Reading]:
-        """Poses worth weighing, fitted and weighed. In six axes, `share` picks which of the models' views are tried."""
+    def verdicts(self) -> list[Verdict]:
+        return decide(self.all_readings())
+
+    def all_readings(self) -> list[Reading]:
+        """One pass has room for only a few parts, so a crowd is searched again without those that were found."""
+        readings, enough = self.readings(), CROWDED
+        while enough <= len(found := best_of_each(readings)) < MOST_PARTS:
+            points, enough = self.edge_map.points.copy(), len(found) + 1
+            points["rarity"][np.any([reading.explains for reading in found], axis=0)] = 0
+            readings += self.readings(edge_map=self.edge_map._replace(points=points))
+        return readings
+
+    def readings(self, share: slice = slice(None), edge_map: EdgeMap | None = None) -> list[Reading]:
+        """Poses worth weighing, fitted and weighed.
+
+        In six axes, `share` picks which of the models' views are tried. An `edge_map` limits which edges propose.
+        """
         readings = []
-        for start in promising(self._starts(share)):
+        for start in promising(self._starts(share, edge_map or self.edge_map)):
             fit = self._rough_fit(start.model, start.camera_from_part, self.support(start.model, start.plane))
             if fit.share > LEAST_SHARE:
                 readings.append(self._reading(fit))
@@ -82,19 +98,16 @@ class Search:
     def edge_map(self) -> EdgeMap:
         return map_edges(find_edges(self._picture, faintest=FAINT), self._picture.lens)
 
-    @cached_property
-    def _sphere_maps(self) -> SphereMaps:
-        return SphereMaps(self.edge_map)
-
-    def _starts(self, share: slice) -> list[Start]:
+    def _starts(self, share: slice, edge_map: EdgeMap) -> list[Start]:
         starts, table_from_camera = [], self._table_from_camera
         if table_from_camera is not None:
             for rests in self._library.rests:
-                maps = TableMaps(self.edge_map, table_from_camera, rests)
-                starts += sift_on_table(rests, maps, self.edge_map, table_from_camera.rotation[2])
+                maps = TableMaps(edge_map, table_from_camera, rests)
+                starts += sift_on_table(rests, maps, edge_map, table_from_camera.rotation[2])
             return starts
+        sphere = SphereMaps(edge_map)
         for model, templates in self._library.templates.items():
-            sizes = self._sphere_maps.sizes(templates, *self._library.distances(model))
-            poses = propose_anywhere(templates.some(share), self._sphere_maps, sizes, ANYWHERE)
-            starts += sift_anywhere(model, poses, templates.cell, self.edge_map)
+            sizes = sphere.sizes(templates, *self._library.distances(model))
+            poses = propose_anywhere(templates.some(share), sphere, sizes, ANYWHERE)
+            starts += sift_anywhere(model, poses, templates.cell, edge_map)
         return starts

@@ -47,7 +47,7 @@ def sift_on_table(rests: Sequence[Rest], maps: TableMaps, edge_map: EdgeMap, up:
     information[3:, 3:] = upright / 0.12**2 + (np.eye(3) - upright) / 0.01**2
     for owner in np.unique(owners[chosen]):
         rest, own = rests[owner], poses[chosen[owners[chosen] == owner]]
-        scores = screen(rest.model.edge_components, own, information, edge_map, 48, 0.5 * maps.cell, 1.0)
+        scores = screen(rest.model.bold_components, own, information, edge_map, 48, 0.5 * maps.cell, 1.0)
         starts += _distinct(rest.model, own, scores, rest.table_from_part.matrix[2], FINALISTS)
     return starts
 
@@ -56,14 +56,14 @@ def sift_anywhere(model: Model, poses: Array, cell: float, edge_map: EdgeMap) ->
     """The poses are good to about one `cell`, in metres."""
     slack = np.array([0.7 * cell] * 2 + [0.07 * model.distance] + [0.1] * 3)
     information = np.diag(slack**-2)
-    scores = screen(model.edge_components, poses, information, edge_map, 40, 0.55 * cell, 1.2)
+    scores = screen(model.bold_components, poses, information, edge_map, 40, 0.55 * cell, 1.2)
     poses = poses[np.argsort(-scores, kind="stable")[:SHORTLIST]]
-    scores = screen(model.edge_components, poses, information, edge_map, 90, 0.35 * cell, 0.7)
+    scores = screen(model.bold_components, poses, information, edge_map, 90, 0.35 * cell, 0.7)
     # The first paper's adaptive random search, where it pays: among the near misses that EM cannot leave.
     for generation in range(GENERATIONS):
         parents = [start.camera_from_part for start in _distinct(model, poses, scores, None, PARENTS)]
         tries = nudged(np.reshape(parents, (-1, 4, 4)), model.centre, generation)
-        more = screen(model.edge_components, tries, information, edge_map, 90, 0.2 * cell, 0.7)
+        more = screen(model.bold_components, tries, information, edge_map, 90, 0.2 * cell, 0.7)
         poses, scores = np.concatenate([poses, tries]), np.concatenate([scores, more])
     return _distinct(model, poses, scores, None, FINALISTS)
 

@@ -59,7 +59,7 @@ class Rest:
             towards = math.cos(up) * math.cos(around), math.cos(up) * math.sin(around), math.sin(up)
             camera_from_part = np.eye(4)  # only the camera's place matters
             camera_from_part[:3, 3] = -model.centre - model.distance * (towards @ self.table_from_part.rotation)
-            probes = choose(model.edge_components, camera_from_part, FEATURES)
+            probes = choose(model.bold_components, camera_from_part, FEATURES)
             if not len(probes):
                 continue
             probes = probes[np.arange(FEATURES) % len(probes)]

@@ -28,6 +28,7 @@ def count_in_model(probes: Array, focal: float, depth: float, sigma: float) -> t
     expected length; and how far the matched edges miss, as a root mean square in standard deviations."""
     outermost = _outermost(probes, focal)
     found = missing = hit = lost = expected = seen = squares = 0.0
+    first = 0
     for i in range(len(probes)):
         probe = probes[i]
         if probe.count >= 0:
@@ -36,8 +37,8 @@ def count_in_model(probes: Array, focal: float, depth: float, sigma: float) -> t
             hit, lost = hit + share * length, lost + (1 - share) ** 2 * due**2 * length
             expected, seen = expected + due, seen + due * share
             squares += due * share * probe.sharpness * (probe.miss / sigma) ** 2
-        if i + 1 == len(probes) or probes[i + 1].strand != probe.strand:
-            found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
+        if _ends_run(probes, first, i):
+            found, missing, hit, lost, first = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0, i + 1
     return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 1) / (seen + 1))
 
 
@@ -58,6 +59,14 @@ def count_in_dispute(mine: Array, theirs: Array, focal: float, depth: float) -> 
         if i + 1 == len(mine) or mine[i + 1].strand != probe.strand:
             found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
     return found, missing
+
+
+@inner
+def _ends_run(probes: Array, first: int, last: int) -> bool:
+    """At the end of a strand, and wherever it has turned by 60°: a ring is as unlikely a chance as a hexagon."""
+    if last + 1 == len(probes) or probes[last + 1].strand != probes[last].strand:
+        return True
+    return abs(probes[first].nx * probes[last + 1].nx + probes[first].ny * probes[last + 1].ny) < 0.5
 
 
 @inner

@@ -33,6 +33,8 @@ class Frame:
     """True where the picture shows the arm's own fingers, which no job should look at."""
     name: str = ""
     """What messages call this frame, such as its picture's file name."""
+    base_doubt: Array | None = None
+    """The 6×6 covariance of the error that all of a calibration's poses share: a step about the base's origin."""
 
     def __post_init__(self) -> None:
         picture = f"The picture {self.name}".strip()

@@ -8,7 +8,7 @@ from cell.core.arrays import Array
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.learning.corners import learn_corners
-from cell.learning.grouping import along_strands, find_strands
+from cell.learning.grouping import along_strands, find_strands, is_ring
 from cell.learning.pieces import PIECE
 from cell.learning.scan import Scan
 from cell.learning.shadows import find_lamps, is_thrown, steady_contrast
@@ -43,14 +43,15 @@ def assemble(name: str, scan: Scan) -> Model:
     pieces, matches, eyes = scan.pieces.where(chosen), scan.matches.where(chosen), scan.key_views.eyes
     middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
     exposure = exposure_of(pieces.means, pieces.means, scan.resolution)
-    on_hull = exposure.max(axis=1) > 0.9  # where a part can cast no shadow on itself
+    # A part casts no shadow on its own hull, and none that is a small ring.
+    no_shadow = (exposure.max(axis=1) > 0.9) | is_ring(pieces.means, pieces.tangents, step)
     steady_share = (np.bincount(strands, steady[chosen] > 0) / np.bincount(strands))[strands]
     edges = Components(
         pieces.means,
         pieces.tangents,
         np.full(len(chosen), step),
         np.hypot(scan.deviations[chosen], EDGE_BIAS * scan.resolution),
-        1 - (1 - STEADY_WEIGHT) * steady_share * ~on_hull,
+        1 - (1 - STEADY_WEIGHT) * steady_share * ~no_shadow,
         detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, exposure),
         strands,
     )

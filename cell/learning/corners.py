@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 from cell.core.arrays import Array
 from cell.features.corners import find_corners
-from cell.learning.grouping import groups_of
+from cell.learning.grouping import clusters_of
 from cell.learning.views import KeyViews
 from cell.learning.visibility import detection_table, exposure_of
 from cell.mixture.components import Components
@@ -64,7 +64,7 @@ def junctions(edges: Components, resolution: float) -> Array:
     )
     meets &= edges.strands[first] != edges.strands[second]
     points = ((edges.means[first] + along_a[:, None] * a + edges.means[second] + along_b[:, None] * b) / 2)[meets]
-    groups = groups_of(KDTree(points).query_pairs(0.5 * step, output_type="ndarray"), len(points))
+    groups = clusters_of(points, 0.5 * step)
     counts = np.bincount(groups)
     centres = np.column_stack([np.bincount(groups, axis) for axis in points.T]) / counts[:, None]
     return centres[np.argsort(-counts, kind="stable")]

@@ -15,6 +15,31 @@ def groups_of(pairs: Array, count: int) -> Array:
     return connected_components(graph, directed=False)[1].astype(np.int64)
 
 
+def clusters_of(points: Array, reach: float) -> Array:
+    """A number for each point, shared by those that steps of at most `reach` connect."""
+    return groups_of(KDTree(points).query_pairs(reach, output_type="ndarray"), len(points))
+
+
+def is_ring(means: Array, tangents: Array, step: float) -> Array:
+    """Which components lie on a small closed loop, such as a hole's rim."""
+    apart = KDTree(means).sparse_distance_matrix(KDTree(means), 3 * step, output_type="ndarray")
+    first, second = apart["i"], apart["j"]
+    gaps = means[second] - means[first]
+    # Across a ring, two pieces run side by side. All round it, such pairs share their middle.
+    facing = np.abs((tangents[first] * tangents[second]).sum(axis=1)) > 0.8
+    facing &= (np.abs((gaps * tangents[first]).sum(axis=1)) < 0.4 * apart["v"]) & (apart["v"] > 0.8 * step)
+    first, gaps = first[facing], gaps[facing]
+    rings = clusters_of(means[first] + gaps / 2, 0.4 * step)
+    return np.bincount(first, turns_a_corner(tangents[first], rings, 1.5), len(means)) > 0
+
+
+def turns_a_corner(tangents: Array, groups: Array, least: float) -> Array:
+    """Whether each tangent's group has at least this many tangents' worth in a second direction."""
+    scatter = np.zeros((groups.max(initial=0) + 1, 3, 3))
+    np.add.at(scatter, groups, tangents[:, :, None] * tangents[:, None, :])
+    return np.linalg.eigvalsh(scatter)[groups, 1] > least
+
+
 def find_strands(means: Array, tangents: Array, step: float) -> Array:
     """A number for each component, shared by pieces `step` long that continue one another smoothly."""
     pairs = KDTree(means).query_pairs(2.2 * step, output_type="ndarray")
@@ -42,7 +67,7 @@ def central_cluster(means: Array, evidence: Array, focus: Focus, step: float, on
     On a table, whatever is above or below a thing is part of it.
     """
     places = means[:, :2] if on_table else means
-    groups = groups_of(KDTree(places).query_pairs(1.5 * step, output_type="ndarray"), len(means))
+    groups = clusters_of(places, 1.5 * step)
     off_centre = np.linalg.norm(places - focus.point[: places.shape[1]], axis=1) / focus.radius
     low, high = np.full((2, groups.max() + 1, places.shape[1]), [[[np.inf]], [[-np.inf]]])
     np.minimum.at(low, groups, places)

@@ -168,7 +168,7 @@ class Learner:
         if self._poses_hold and self.views % 8 == 0:
             scan.close_in()
         if self._poses_hold and (size := np.count_nonzero(~scan.on_table)):
-            self._sizes.append(int(size))
+            self._sizes.append(max([int(size), *self._sizes]))
 
     def _check_poses(self, scan: Scan, lens: Lens, last: bool) -> None:
         """See whether the boldest edges agree across the views. If not, correct the poses by them, and start again.

@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
-from cell.learning.grouping import groups_of
+from cell.learning.grouping import clusters_of, turns_a_corner
 from cell.mixture.components import Components
 from cell.mixture.directions import turned_directions
 from cell.mixture.model import Model
@@ -58,15 +58,14 @@ class Registrar:
         partners = self._partners(means, tangents, 0.35 * step)
         watched = np.minimum(self._fixed.scanned, 1)[turned_directions(fixed_from_moving.rotation.T)]
         own = np.minimum(moving.scanned, 1)
-        sure = (edges.weights > 0.9) & (edges.detection @ own > 255 * 0.2 * own.sum())
+        breadth = edges.detection @ own / (255 * own.sum())
+        sure = (edges.weights > 0.9) & (breadth > 0.2)
         sure &= (edges.detection @ watched > 255 * 0.2 * watched.sum()) & (partners < 0)
         for rests, points in ((moving.rests, edges.means), (self._fixed.rests, means)):
             if len(rests) == 1:  # edges on the table are learned only in part
                 sure &= np.abs(points @ rests[0, :3] + rests[0, 3]) > 0.7 * step
         sure &= self._partners(means, tangents, 0.7 * step, reach=1.6) < 0
-        lonely = np.flatnonzero(sure)
-        features = groups_of(KDTree(means[lonely]).query_pairs(1.4 * step, output_type="ndarray"), len(lonely))
-        sure[lonely] = np.bincount(features)[features] >= 3  # fewer may be chance
+        sure[sure] = _make_features(edges.where(sure), breadth[sure], step)
         return Overlay(fixed_from_moving, partners, sure)
 
     def refined(self, motion: Pose, edges: Components, rounds: int = 5) -> Pose:
@@ -96,11 +95,11 @@ class Registrar:
 
     def _proposals(self, edges: Components, tries: int) -> Array:
         """(N, 4, 4) motions, each of which lays a pair of moving components on a fixed pair of the same shape."""
-        fixed = _longest_strands(self._edges, SAMPLE)
+        fixed = self._edges.on_longest_strands(SAMPLE)
         first, second = np.nonzero(~np.eye(fixed.size, dtype=bool))
         gaps = fixed.means[second] - fixed.means[first]
         lengths = np.sqrt(np.einsum("ni,ni->n", gaps, gaps))
-        edges, random, motions = _longest_strands(edges, SAMPLE), np.random.default_rng(0), [np.empty((0, 4, 4))]
+        edges, random, motions = edges.on_longest_strands(SAMPLE), np.random.default_rng(0), [np.empty((0, 4, 4))]
         a, b = random.integers(edges.size, size=(2, 30 * tries))
         shapes, frames = _pair_shapes(edges, a, b)
         # Long pairs whose tangents cross the line between them, and each other, fix a motion best.
@@ -125,8 +124,10 @@ class Registrar:
         return occupied.flat[cells].mean(axis=1)
 
 
-def _longest_strands(edges: Components, count: int) -> Components:
-    return edges.where(np.argsort(-np.bincount(edges.strands)[edges.strands], kind="stable")[:count])
+def _make_features(edges: Components, breadth: Array, step: float) -> Array:
+    """Which components make up a feature. A lone line that few views show is a shadow, or a round surface's outline."""
+    groups = clusters_of(edges.means, 1.4 * step)
+    return (np.bincount(groups)[groups] >= 3) & (turns_a_corner(edges.tangents, groups, 0.7) | (breadth > 0.6))
 
 
 def _pair_shapes(edges: Components, first: Array, second: Array) -> tuple[Array, Array]:

@@ -27,7 +27,7 @@ def steady_contrast(views: Views, pieces: Pieces, matches: Matches) -> Array:
     contrasts, shares = _signed_contrasts(views, pieces.means, pieces.tangents, matches.points), matches.shares**2
     mean = (shares * contrasts).sum(axis=1) / shares.sum(axis=1)
     scatter = np.sqrt((shares * (contrasts - mean[:, None]) ** 2).sum(axis=1) / shares.sum(axis=1))
-    return np.where(scatter < 0.35 * np.abs(mean), np.abs(mean), 0.0)
+    return np.where(scatter < 0.5 * np.abs(mean), np.abs(mean), 0.0)
 
 
 def find_lamps(part: Pieces, marks: Pieces, step: float) -> list[Array]:

@@ -77,9 +77,10 @@ def _smooth(
                     sums[0, d] += near * near * near * share
                     sums[1, d] += near * near * near
         # An edge on the hull that showed from many sides vanished from the others only because of the light.
+        # One that showed from few may be the outline of a round surface.
         seen = 0.0
         for view in range(len(eyes)):
             seen += shares[i, view] / len(eyes)
         for d in range(count):
-            table[i, d] = max(min(1.1 * sums[0, d] / sums[1, d], 1.0), min(3 * seen, 0.7) * exposure[i, d])
+            table[i, d] = max(min(1.1 * sums[0, d] / sums[1, d], 1.0), min(4 * (seen - 0.2), 0.7) * exposure[i, d])
     return table

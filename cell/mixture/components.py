@@ -54,6 +54,9 @@ class Components(NamedTuple):
     def thinned(self, most: int) -> Components:
         return self.where(np.linspace(0, self.size - 1, min(self.size, most)).astype(int))
 
+    def on_longest_strands(self, most: int) -> Components:
+        return self.where(np.sort(np.argsort(-np.bincount(self.strands)[self.strands], kind="stable")[:most]))
+
     def joined(self, other: Components) -> Components:
         other = other._replace(strands=other.strands + self.strands.max(initial=-1) + 1)
         return Components(*(np.concatenate(columns) for columns in zip(self, other, strict=True)))

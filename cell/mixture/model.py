@@ -20,6 +20,7 @@ from cell.mixture.symmetry import Symmetry, least_displacements
 
 KIND, FORMAT_VERSION = "part model", 1
 MAX_COMPONENTS = 100_000
+BOLD = 1500
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +68,11 @@ class Model:
         return self.corner_components.means
 
     @cached_property
+    def bold_components(self) -> Components:
+        """The edge components that a search can match from afar: fine detail fits anywhere until the pose is near."""
+        return self.edge_components.on_longest_strands(BOLD)
+
+    @cached_property
     def bounds(self) -> Array:
         """(2, 3) least and greatest coordinates."""
         means = self.edge_components.means
@@ -80,6 +86,11 @@ class Model:
     def diameter(self) -> float:
         """Of the sphere about `centre` that holds the part."""
         return 2 * float(np.linalg.norm(self.edge_components.means - self.centre, axis=1).max(initial=0))
+
+    @cached_property
+    def thickness(self) -> float:
+        """The shortest side of its bounding box."""
+        return float(np.ptp(self.bounds, axis=0).min())
 
     def apart(self, poses: Array, pose: Array) -> Array:
         """How far each of (N, 4, 4) poses moves the part from another pose, in diameters; symmetric ones not at all."""

@@ -25,9 +25,13 @@ class Symmetry:
             return "round"
         return f"{len(self.turns)}-fold" if len(self.turns) > 1 else "none"
 
+    @property
+    def is_any(self) -> bool:
+        return self.axis is not None or len(self.turns) > 1
+
     def nearest(self, a_from_part: Pose, rotation: Array) -> Pose:
         """Of the poses that look the same as this one, that whose rotation is nearest to `rotation`."""
-        if self.axis is None and len(self.turns) == 1:
+        if not self.is_any:
             return a_from_part
         poses = a_from_part.matrix @ self.turns
         if self.axis is not None:

@@ -101,7 +101,7 @@ def encode_frame(frame: Frame) -> Iterator[tuple[str, bytes]]:
         joints = [{"name": f"joint{i}", "position": float(value)} for i, value in enumerate(frame.joints, start=1)]
         yield JOINTS, _encode(JOINTS, time, joints=joints)
     mask = None if frame.mask is None else base64.b64encode(zlib.compress(np.packbits(frame.mask).data, 1)).decode()
-    exact = ("time", "name", "lens", "base_from_camera", "base_from_flange", "joints", "arm_error")
+    exact = ("time", "name", "lens", "base_from_camera", "base_from_flange", "joints", "arm_error", "base_doubt")
     yield FRAME, to_json({name: getattr(frame, name) for name in exact} | {"mask": mask})
 
 
@@ -122,9 +122,12 @@ def decode_frame(image_message: bytes, frame_message: bytes) -> Frame:
         "base_from_flange": lambda rows: Pose(np.array(rows, float).reshape(4, 4)),
         "joints": lambda joints: np.array(joints, float),
         "arm_error": lambda error: ArmError(**error),
+        "base_doubt": lambda rows: np.array(rows, float).reshape(6, 6),
         "mask": unpack_mask,
     }
-    return Frame(image, **{name: build(values[name]) for name, build in builders.items() if values[name] is not None})
+    return Frame(
+        image, **{name: build(values[name]) for name, build in builders.items() if values.get(name) is not None}
+    )
 
 
 def encode_sightings(time: float, result: Mapping[str, Any]) -> Iterator[tuple[str, bytes]]:

@@ -9,6 +9,7 @@ from cell.app.main import run
 from cell.calibration.board import Board
 from cell.calibration.calibration import Calibration
 from cell.calibration.errors import CalibrationError, Cause
+from cell.calibration.estimate import lever
 from cell.jobs.calibrate import Viewed
 from cell.jobs.calibration_live import calibrate_live, lay_board
 from cell.runs.recording import Recording
@@ -45,6 +46,13 @@ def test_a_hobby_arm_is_calibrated_from_a_rough_guess_and_the_stated_bound_holds
     assert found.table_z == pytest.approx(0, abs=5e-4)
     assert rms(errors - errors.mean(axis=0)) < 5e-4
     assert rms(errors) < found.verdict.base_uncertainty < 4 * rms(errors)
+
+
+def test_frames_carry_the_error_that_all_views_share(so101):
+    with open_cell(so101[2]) as station:
+        error, doubt = base_errors(station, count=1)[0], station.capture.latest.base_doubt
+        carry = lever(station.layout.spot)[:3]
+    assert 0.1 < error @ np.linalg.solve(carry @ doubt @ carry.T, error) < 12
 
 
 def test_the_recording_gives_the_same_calibration_again(so101, capsys):

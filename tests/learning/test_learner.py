@@ -1,0 +1,115 @@
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+from scipy.spatial import KDTree
+
+from cell.core.errors import InputError
+from cell.features.edges import EdgePoints, find_edges
+from cell.features.picture import Picture
+from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from cell.learning.learner import Learner
+from cell.learning.views import MAX_KEY_VIEWS
+from drivers.sim.parts import extrude, part, ring
+from drivers.sim.render import Renderer
+from drivers.sim.world import World, placed, spiral
+from tests.scenes import HOBBY, Known, as_reported, known, learn, scan
+
+RAMP = placed("ramp", yaw=0.3)
+SLIP = Pose.from_rotvec((0.1, 0, 0.3), (0.02, 0.03, 0))
+
+
+@cache
+def frames():
+    return scan(RAMP, "plate", arm=(0, 0), count=30)
+
+
+def assert_is_ramp(model, median=0.0001):
+    ramp = Known(model, RAMP.mesh, RAMP.base_from_part)
+    assert np.median(ramp.edge_errors()) < median
+    assert np.mean(ramp.edge_errors() < 0.001) > 0.9
+    creases = ramp.creases.data[ramp.creases.data[:, 2] > 0.001]
+    assert np.mean(KDTree(ramp.solid_from_part.apply(model.edges.reshape(-1, 3))).query(creases)[0] < 0.0015) > 0.85
+
+
+def test_edges_and_corners_are_learned_without_the_table_and_its_shadows():
+    ramp = known("ramp")
+    assert_is_ramp(ramp.model)
+    corner_errors = KDTree(ramp.mesh.vertices).query(ramp.solid_from_part.apply(ramp.model.corners))[0]
+    assert np.count_nonzero(corner_errors < 0.0003) >= 7
+    np.testing.assert_allclose(ramp.model.base_from_part.rotation, np.eye(3))
+    assert np.abs(ramp.model.centre[:2]).max() < 1e-9
+
+
+def test_the_model_is_usable_on_the_way_and_reading_it_changes_nothing():
+    learner, sizes = Learner("ramp", 0.0), []
+    for frame in frames():
+        learner.update(frame)
+        sizes.append(learner.model.edge_components.size)
+    assert sizes[0] == 0
+    assert min(sizes[12:]) > 60
+    np.testing.assert_array_equal(learner.finish().edges, learn(frames()).edges)
+
+
+def test_a_hobby_arm_is_corrected_and_gross_poses_are_named():
+    random, learner = np.random.default_rng(1), Learner("ramp", 0.0)
+    for i, frame in enumerate(frames()):
+        gross = replace(frame, base_from_camera=frame.base_from_camera @ SLIP, name=f"bad {i}")
+        learner.update(as_reported(gross if i in (9, 21) else frame, random, HOBBY))
+    ramp = Known(learner.finish(), RAMP.mesh, RAMP.base_from_part)
+    assert sorted(learner.rejected) == ["bad 21", "bad 9"]
+    assert learner.arm_error.position == pytest.approx(HOBBY[0], rel=0.35)
+    scale, misfit = ramp.shape_error()
+    assert abs(scale) < 0.005
+    assert misfit < 0.00012
+
+
+def test_a_long_scan_keeps_a_bounded_number_of_views_and_knows_when_to_stop():
+    learner = Learner("ramp", 0.0)
+    for frame in scan(RAMP, "plain", count=MAX_KEY_VIEWS + 26):
+        learner.update(frame)
+    for frame in scan(RAMP, "plain", count=8, seed=1):
+        learner.update(frame)
+    assert len(learner._key_views) <= MAX_KEY_VIEWS
+    assert not learner.improving
+    assert_is_ramp(learner.finish())
+
+
+def test_another_detector_s_points_stand_in_for_the_picture():
+    learner = Learner("ramp", 0.0)
+    for frame in frames():
+        table = find_edges(Picture.of(frame), faintest=2).table
+        learner.update(replace(frame, image=0 * frame.image), EdgePoints.of(table[:, :2], 50 * table[:, 2:4]))
+    assert_is_ramp(learner.finish())
+
+
+def test_a_neighbour_is_left_out():
+    world, camera = World([RAMP, placed("box", 0.085, 0.03)], "plain"), Renderer()
+    assert_is_ramp(learn([camera.frame(world, view) for view in spiral(count=30)]))
+
+
+@pytest.mark.parametrize("table_z", [-0.02, 0.02])
+def test_a_wrong_table_is_refused_with_the_height_that_was_seen(table_z):
+    with pytest.raises(InputError, match=r"about z = -?0\.000"):
+        learn(frames(), table_z=table_z)
+
+
+def test_an_empty_table_and_shuffled_poses_give_no_model():
+    camera = Renderer()
+    with pytest.raises(InputError, match="only the table"):
+        learn([camera.frame(World([], "plate"), view) for view in spiral(count=12)])
+    poses = np.random.default_rng(0).permutation([frame.base_from_camera.matrix for frame in frames()[:9]])
+    with pytest.raises(InputError, match="each pose belongs to its picture"):
+        learn([replace(frame, base_from_camera=Pose(pose)) for frame, pose in zip(frames()[:9], poses, strict=True)])
+
+
+@pytest.mark.parametrize(("name", "symmetry"), [("knob", "5-fold"), ("bush", "round"), ("key", "none")])
+def test_symmetry_is_found(name, symmetry):
+    assert str(known(name).model.symmetry) == symmetry
+
+
+def test_one_small_feature_refutes_a_symmetry():
+    marked = Mesh.joined(part("knob"), extrude(ring(2.5, 22, 0), bottom=16, top=18))
+    assert str(learn(scan(placed(marked), "plain", count=30)).symmetry) == "none"

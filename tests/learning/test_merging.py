@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+from cell.core.errors import CellError, InputError
+from cell.finding.locator import Locator
+from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from cell.learning.from_mesh import model_from_mesh
+from cell.learning.merging import merge_models
+from drivers.sim.parts import part
+from drivers.sim.world import placed
+from tests.scenes import Known, known, learn, on_table, scan
+
+
+def laid(mesh, rotvec):
+    """The mesh turned and standing again, and that one's frame from the first."""
+    turn = Pose.from_rotvec(rotvec)
+    standing = mesh.moved(turn).standing()
+    return standing, Pose.from_translation(standing.vertices[0] - turn.apply(mesh.vertices[0])) @ turn
+
+
+def assert_located(solid, mesh, turned_from_solid, seed):
+    frame, (camera_from_turned,) = on_table([mesh], seed)
+    (sighting,) = Locator([solid.model], 0.0).locate(frame)
+    assert solid.error(sighting.camera_from_part, camera_from_turned @ turned_from_solid) < 0.0008
+
+
+@pytest.mark.parametrize(("name", "rotvec"), [("clamp", (np.pi / 2, 0, 0)), ("key", (np.pi, 0, 0))])
+def test_a_part_scanned_again_on_another_face_is_found_on_either(name, rotvec):
+    first, (turned, turned_from_solid) = known(name), laid(part(name), rotvec)
+    model = merge_models(first.model, learn(scan(placed(turned, yaw=2), "plain", count=30)))
+    merged = Known(model, first.mesh, first.base_from_solid)
+    assert model.base_from_part is first.model.base_from_part
+    assert len(model.rests) == 2
+    assert np.median(merged.edge_errors()) < 0.0001
+    assert_located(merged, first.mesh, Pose.identity(), 1)
+    assert_located(merged, turned, turned_from_solid, 2)
+
+
+def test_shadows_lose_weight_once_the_part_is_seen_in_other_light():
+    def shadows(solid):
+        edges = solid.model.edge_components
+        return edges.weights[solid.creases.query(solid.solid_from_part.apply(edges.means))[0] > 0.001].sum()
+
+    lug = known("lug")
+    merged = merge_models(lug.model, learn(scan(placed("lug", yaw=2.5), "plain", count=30)))
+    assert shadows(Known(merged, lug.mesh, lug.base_from_solid)) < 0.5 * shadows(lug)
+
+
+def test_scans_of_different_parts_are_not_merged():
+    with pytest.raises(CellError, match="do not fit together"):
+        merge_models(known("ramp").model, known("knob").model)
+
+
+@pytest.mark.parametrize("rotvec", [(0, 0, 0), (np.pi / 2, 0, 0)])
+def test_a_model_from_a_mesh_is_found_on_any_firm_face(rotvec):
+    solid = Known(model_from_mesh(part("clamp"), "clamp"), part("clamp"), Pose.identity())
+    assert_located(solid, *laid(solid.mesh, rotvec), 3)
+
+
+def test_a_mesh_in_the_wrong_units_is_refused():
+    with pytest.raises(InputError, match="check the units"):
+        model_from_mesh(Mesh(1000 * part("key").vertices, part("key").faces), "key")
