@@ -70,7 +70,7 @@ class Known:
         return miss @ np.linalg.solve(sighting.covariance, miss)
 
     def shape_error(self):
-        """The relative error of the model's size, and its edges' median error once it is scaled and laid on the solid."""
+        """The relative error of its size, and its edges' median error once it is scaled and laid on the solid."""
         means = moved = self.solid_from_part.apply(self.model.edge_components.means)
         for reach in np.geomspace(0.003, 0.0005, 40):
             distances, nearest = self.creases.query(moved)

@@ -29,7 +29,7 @@ class Picture:
                 "Put a camera.yaml beside the images, or pass --camera or --calibration."
             )
         grey = frame.image if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
-        picture = cls(np.require(grey, requirements=["C", "W"]), frame.lens, frame.mask)
+        picture = cls(grey if grey.flags.carray else grey.copy(), frame.lens, frame.mask)
         return picture.binned(math.ceil(math.sqrt(grey.size / MAX_PIXELS)))
 
     def binned(self, factor: int) -> "Picture":

@@ -14,7 +14,7 @@ from cell.finding.pose_em import Prior, arm_covariance, observed_information
 from cell.finding.probes import Sight
 from cell.finding.refine import FINE, polish
 from cell.finding.sighting import Mark, Sighting
-from cell.finding.support import Support
+from cell.finding.support import TRUST, Support
 from cell.finding.tally import count_in_model
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose, stepped
@@ -44,10 +44,27 @@ class Fit:
         """Of the part, in the camera."""
         return (self.camera_from_part[:3] @ (*self.model.centre, 1)).tolist()
 
-    @property
+    @cached_property
     def quality(self) -> float:
         """The share of edges found, less an allowance for how loosely they fit: near 0.8 for a part in full view."""
-        return self.share - 0.45 * max(self.miss - 0.5, 0)
+        return self.share - 0.45 * max(self.miss - 0.6, 0)
+
+    @cached_property
+    def seating(self) -> float:
+        """The log of how much more exactly it sits on the table than a chance fit would; 0 without a table."""
+        if self.support is None:
+            return 0.0
+        pose = self.camera_from_part
+        odds = self.support.tightly(pose, self.covariance(near(self.model, pose).information))[2]
+        return float(np.logaddexp(odds, 0)) - TRUST
+
+    def covariance(self, belief: Array) -> Array:
+        """Under this prior information, and with the errors that no number of edge points averages out."""
+        pose, covariance = self.camera_from_part, inverse(self.information + belief)
+        # A part that looks too large seems too near, as does one that was learned too small.
+        swelling = OUTLINE_BIAS * pose[2, 3] / (self.focal * 0.3 * self.model.diameter)
+        covariance[:3, :3] += (self.model.scale_error**2 + swelling**2) * pose[:3, 3:] * pose[:3, 3]
+        return covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +86,7 @@ def fit_pose(
 ) -> Fit:
     """EM from a start that is about `sigma` pixels off. `blur` is how many times wider than usual the edges are."""
     if support:
-        information, pull = support.loosely(prior.pose)
+        information, pull = support.pull(prior.pose)
         information += prior.information
         prior = Prior(stepped(prior.pose, inverse(information) @ pull), information)
     # From nearer than it was scanned, the model is coarser than the picture.
@@ -89,16 +106,12 @@ def near(model: Model, pose: Array, size: float = 0.3) -> Prior:
 
 
 def estimate(fit: Fit, frame: Frame, belief: Array) -> Estimate:
-    """Add the errors that do not average out, and what the table says. `belief` is prior information."""
-    pose, model = fit.camera_from_part, fit.model
-    covariance = inverse(fit.information + belief)
-    # A part that looks too large seems too near, as does one that was learned too small.
-    swelling = OUTLINE_BIAS * pose[2, 3] / (fit.focal * 0.3 * model.diameter)
-    covariance[:3, :3] += (model.scale_error**2 + swelling**2) * pose[:3, 3:] * pose[:3, 3]
+    """Add what the table says. `belief` is prior information."""
+    pose, covariance = fit.camera_from_part, fit.covariance(belief)
     if fit.support is None:
-        return Estimate(Pose(pose), covariance, frame.arm_error or model.arm_error)
-    step, covariance, arm_error = fit.support.tightly(pose, inverse(inverse(covariance) + fit.support.loosely(pose)[0]))
-    return Estimate(Pose(stepped(pose, step)), covariance, arm_error)
+        return Estimate(Pose(pose), covariance, frame.arm_error or fit.model.arm_error)
+    step, covariance, odds = fit.support.tightly(pose, covariance)
+    return Estimate(Pose(stepped(pose, step)), covariance, fit.support.stated if odds > 0 else fit.support.doubted)
 
 
 def sighting_of(

@@ -12,7 +12,7 @@ from cell.core.errors import InputError
 from cell.finding.fit import Estimate, estimate, fit_pose, near, sighting_of
 from cell.finding.fusion import fuse_views, telling_direction
 from cell.finding.library import Library
-from cell.finding.recognition import Verdict, chance, weigh
+from cell.finding.recognition import Verdict, chance, decide, weigh
 from cell.finding.search import Search
 from cell.finding.sighting import Alternative, Sighting
 from cell.geometry.frame import Frame
@@ -34,7 +34,7 @@ class Locator:
 
     def locate(self, frame: Frame) -> list[Sighting]:
         """The parts in one picture, best first. None is an answer too."""
-        return [report(verdict, frame) for verdict in Search(self._library, frame).verdicts()]
+        return [report(verdict, frame) for verdict in decide(Search(self._library, frame).all_readings())]
 
     def refine(self, frame: Frame, name: str, camera_from_part: Pose) -> Sighting:
         """EM from a pose that is a few pixels off. Its `probability` says whether the part is really there."""

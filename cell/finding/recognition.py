@@ -47,18 +47,17 @@ class Verdict:
 
 def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
     edges = fit.model.edge_components
-    explained, overrun, foreign, explains = count_in_picture(edges, fit.camera_from_part, edge_map)
+    explained, foreign, explains = count_in_picture(edges, fit.camera_from_part, edge_map)
     foreign = min(foreign, 3.0) if fit.model.from_cad else foreign
     familiar = math.log(min(fit.model.scanned[seen_from(edges, fit.camera_from_part)], 1) + 0.01)
     odds = (
-        4.7 * math.log1p(min(explained, 20))
-        + 10.5 * math.log1p(min(fit.found, 18))
-        + 11 * fit.share
-        - 3.5 * fit.miss
-        - 10.5 * overrun / (explained + 1)
-        - 17 * foreign / (explained + foreign + 1)
+        3.2 * math.log1p(min(explained, 20))
+        + 12.3 * math.log1p(min(fit.found, 18))
+        + 8 * fit.share
+        - 2.3 * fit.miss
+        - 16 * foreign / (explained + foreign + 1)
         # A search in six axes has more freedom to line edges up, above all from where the model knows little.
-        + (2 * familiar - 35.5 if fit.support else 4 * familiar - 37.5)
+        + (fit.seating + 2 * familiar - 35 if fit.support else 4 * familiar - 37.3)
     )
     # A model with hundreds of edges explains many by chance, so too small a share refutes any count.
     return Reading(fit, min(odds, 40 * (fit.share - LEAST_SHARE)), explains, (fit,))
@@ -99,11 +98,11 @@ def decide(readings: Sequence[Reading]) -> list[Verdict]:
     return verdicts
 
 
-def best_of_each(readings: Sequence[Reading]) -> list[Reading]:
-    """The likeliest reading of each thing that is likelier a part than not."""
+def best_of_each(readings: Sequence[Reading], least: float = 0.0) -> list[Reading]:
+    """The likeliest reading of each thing whose log odds pass `least`."""
     best: list[Reading] = []
     for reading in sorted(readings, key=lambda reading: -reading.odds):
-        if reading.odds > 0 and not any(_compete(reading, other) for other in best):
+        if reading.odds > least and not any(_compete(reading, other) for other in best):
             best.append(reading)
     return best
 

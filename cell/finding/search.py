@@ -1,5 +1,6 @@
 """The search of one picture: propose, sift, fit and weigh."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +13,7 @@ from cell.finding.anywhere import SphereMaps, propose_anywhere
 from cell.finding.fit import Fit, fit_pose, near
 from cell.finding.library import Library
 from cell.finding.probes import Sight
-from cell.finding.recognition import LEAST_ODDS, LEAST_SHARE, Reading, Verdict, best_of_each, decide, weigh
+from cell.finding.recognition import LEAST_ODDS, LEAST_SHARE, Reading, best_of_each, weigh
 from cell.finding.sifting import Start, nudged, promising, sift_anywhere, sift_on_table
 from cell.finding.support import Support
 from cell.finding.table import TableMaps
@@ -23,7 +24,7 @@ from cell.mixture.model import Model
 ANYWHERE = 400  # proposals a model
 PROBES = 600
 CROWDED, MOST_PARTS = 3, 200
-RETRIED, SURE = 2, 4.0  # how many of the best readings are tried again, if their log odds are below this
+RETRIED = 3  # doubtful readings that are fitted again
 FAINT = 1.0  # grey levels a pixel; fainter edges are left to the fit, which reads the picture itself
 
 
@@ -47,9 +48,6 @@ class Search:
             return None
         return Support(self._table_from_camera.matrix, plane, self.frame.arm_error or model.arm_error)
 
-    def verdicts(self) -> list[Verdict]:
-        return decide(self.all_readings())
-
     def all_readings(self) -> list[Reading]:
         """One pass has room for only a few parts, so a crowd is searched again without those that were found."""
         readings, enough = self.readings(), CROWDED
@@ -68,27 +66,26 @@ class Search:
         for start in promising(self._starts(share, edge_map or self.edge_map)):
             fit = self._rough_fit(start.model, start.camera_from_part, self.support(start.model, start.plane))
             if fit.share > LEAST_SHARE:
-                readings.append(self._reading(fit))
-        if self.on_table:
-            return readings
-        readings.sort(key=lambda reading: -reading.odds)
-        readings[:RETRIED] = map(self._retried, readings[:RETRIED])
-        return [reading for reading in readings if self._is_within_reach(reading.fit)]
+                readings.append(self.reading(fit))
+        doubtful = [reading for reading in best_of_each(readings, LEAST_ODDS) if _is_doubtful(reading)]
+        readings += map(self._retried, doubtful[:RETRIED])
+        return [reading for reading in readings if self.on_table or self._is_within_reach(reading.fit)]
 
     def _rough_fit(self, model: Model, start: Array, support: Support | None) -> Fit:
         return fit_pose(model, self.sight, start, near(model, start, 0.1), support, 80, 2.2 if support else 1.4)
 
-    def _reading(self, rough: Fit) -> Reading:
+    def reading(self, rough: Fit) -> Reading:
+        """A fit made again with all its probes, and weighed."""
         model, pose = rough.model, rough.camera_from_part
         return weigh(fit_pose(model, self.sight, pose, near(model, pose), rough.support, PROBES, 1.0), self.edge_map)
 
     def _retried(self, reading: Reading) -> Reading:
         """A doubtful fit may have taken an edge for its neighbour. EM cannot undo that, but a fresh start can."""
-        if not LEAST_ODDS < reading.odds < SURE:
-            return reading
-        model, pose = reading.fit.model, reading.fit.camera_from_part
+        model, pose, support = reading.fit.model, reading.fit.camera_from_part, reading.fit.support
+        if support:
+            return self.reading(replace(self._rough_fit(model, pose, replace(support, firm=True)), support=support))
         fits = [self._rough_fit(model, start, None) for start in nudged(pose[None], model.centre, 0, 0.4)]
-        return max(reading, self._reading(max(fits, key=lambda fit: fit.quality)), key=lambda found: found.odds)
+        return self.reading(max(fits, key=lambda fit: fit.quality))
 
     def _is_within_reach(self, fit: Fit) -> bool:
         nearest, farthest = self._library.distances(fit.model)
@@ -111,3 +108,7 @@ class Search:
             poses = propose_anywhere(templates.some(share), sphere, sizes, ANYWHERE)
             starts += sift_anywhere(model, poses, templates.cell, edge_map)
         return starts
+
+
+def _is_doubtful(reading: Reading) -> bool:
+    return reading.fit.seating < 0 if reading.fit.support else reading.odds < 4

@@ -17,7 +17,7 @@ from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 
 ON_TABLE = 30  # proposals for each way to rest
-SCREENED, IN_ONE_PLACE = 130, 24  # of all models' proposals together
+SCREENED, IN_ONE_PLACE = 160, 30  # of all models' proposals together
 SHORTLIST = 60
 FINALISTS = 12
 GENERATIONS, PARENTS, CHILDREN = 3, 3, 12  # of the random search
@@ -40,7 +40,9 @@ def sift_on_table(rests: Sequence[Rest], maps: TableMaps, edge_map: EdgeMap, up:
     order = np.argsort(-shares, kind="stable")
     centres, sizes = np.array([(*rest.model.centre, 1) for rest in rests]), [rest.model.diameter for rest in rests]
     places = np.einsum("nij,nj->ni", poses[:, :3], centres[owners])
-    chosen = order[_leading(places[order], np.take(sizes, owners[order]), shares[order], 0.6, IN_ONE_PLACE)][:SCREENED]
+    ranks = _ranks(places[order], np.take(sizes, owners[order]), shares[order], 0.6, IN_ONE_PLACE)
+    order, ranks = order[ranks < IN_ONE_PLACE], ranks[ranks < IN_ONE_PLACE]
+    chosen = order[np.argsort(-shares[order] * 0.98**ranks, kind="stable")[:SCREENED]]  # fair to faint parts
 
     upright, information, starts = np.outer(up, up), np.zeros((6, 6)), []
     information[:3, :3] = upright / (0.4 * maps.cell) ** 2 + (np.eye(3) - upright) / maps.cell**2
@@ -90,23 +92,25 @@ def promising(starts: list[Start]) -> list[Start]:
     starts = sorted(starts, key=lambda start: -start.score)
     places = np.reshape([start.camera_from_part[:3] @ (*start.model.centre, 1) for start in starts], (-1, 3))
     sizes, scores = np.array([start.model.diameter for start in starts]), np.array([start.score for start in starts])
-    return [starts[i] for i in np.flatnonzero(_leading(places, sizes, scores, 0.55, FINALISTS))]
+    return [starts[i] for i in np.flatnonzero(_ranks(places, sizes, scores, 0.55, FINALISTS) < FINALISTS)]
 
 
 @kernel
-def _leading(places: Array, sizes: Array, scores: Array, share: float, most: int) -> Array:
-    """Of things in order of falling score, the first `most` along each line of sight that reach a share of the best."""
-    kept, leaders, count = np.zeros(len(scores), np.bool_), np.empty(len(scores), np.int64), 0
+def _ranks(places: Array, sizes: Array, scores: Array, share: float, most: int) -> Array:
+    """For things in order of falling score, how many come before each along its line of sight.
+
+    That is `most` or more if it scores less than a `share` of the best of them.
+    """
+    ranks, leaders, count = np.zeros(len(scores), np.int64), np.empty(len(scores), np.int64), 0
     for i in range(len(scores)):
-        ahead = 0
         for j in leaders[:count]:
             dx = places[i, 0] / places[i, 2] - places[j, 0] / places[j, 2]
             dy = places[i, 1] / places[i, 2] - places[j, 1] / places[j, 2]
             if dx * dx + dy * dy < (0.3 * min(sizes[i] / places[i, 2], sizes[j] / places[j, 2])) ** 2:
-                ahead += most if scores[i] < share * scores[j] else 1
-        if ahead < most:
-            kept[i], leaders[count], count = True, i, count + 1
-    return kept
+                ranks[i] += most if scores[i] < share * scores[j] else 1
+        if ranks[i] < most:
+            leaders[count], count = i, count + 1
+    return ranks
 
 
 def _distinct(model: Model, poses: Array, scores: Array, plane: Array | None, most: int) -> list[Start]:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,8 @@ from cell.geometry.frame import ArmError
 from cell.geometry.vectors import cross, dot, origin, rotate, row, set_row, vector
 
 HOBBY_ARM = ArmError(0.0025, math.radians(0.6))
-UNEVENNESS = ArmError(0.00005, 0.0005)  # of any table, and of how a part sits on it
+TRUST = 3.0  # log odds beforehand that an arm is as good as stated
+UNEVEN_HEIGHT, UNEVEN_ANGLE = 0.00005, 0.0005  # of any table, and of how a part sits on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,53 +25,59 @@ class Support:
     plane: Array
     """n · x + d = 0 in the part's frame."""
     stated: ArmError
+    firm: bool = False
+    """Whether fits take the arm at its word. By default they doubt it."""
 
-    @property
+    @cached_property
     def doubted(self) -> ArmError:
         return ArmError(max(2 * self.stated.position, HOBBY_ARM.position), max(2 * self.stated.angle, HOBBY_ARM.angle))
 
-    def loosely(self, camera_from_part: Array) -> tuple[Array, Array]:
-        """The table's information Λ about the pose if the arm is doubted, and Λ times the step that it asks for."""
-        step, directions, variances = self._offence(camera_from_part, self.doubted)
-        weighted = directions.T / variances
+    def pull(self, camera_from_part: Array) -> tuple[Array, Array]:
+        """The table's information Λ about the pose, and Λ times the step that it asks for."""
+        step, directions, (tight, loose) = self._offence(camera_from_part)
+        weighted = directions.T / (tight if self.firm else loose)
         return weighted @ directions, weighted @ step
 
-    def tightly(self, camera_from_part: Array, covariance: Array) -> tuple[Array, Array, ArmError]:
+    def tightly(self, camera_from_part: Array, covariance: Array) -> tuple[Array, Array, float]:
         """Believe the stated arm as far as a fit made under the doubted one agrees with it.
 
-        Returns the step to the improved pose, its covariance, and the arm's error as it now appears.
+        `covariance` is the picture's alone. Returns the step to the improved pose, its covariance, and the log odds
+        that the arm is as good as stated.
         """
-        doubted = self.doubted
-        step, directions, tight = self._offence(camera_from_part, self.stated)
+        step, directions, (tight, loose) = self._offence(camera_from_part)
+        covariance = inverse(inverse(covariance) + directions.T / loose @ directions)
         shared = covariance @ directions.T
         spread = directions @ shared
         spread.flat[::4] += tight
         precision = inverse(spread)
         # Savage and Dickey: the Bayes factor is the posterior density at no offence over the prior's. That posterior
         # is Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
-        narrowing = math.prod(self._offence(camera_from_part, doubted)[2].tolist()) * np.linalg.det(precision)
-        log_odds = 3 + 0.5 * math.log(narrowing) - 3.5 * math.log1p(step @ precision @ step / 4)
+        narrowing = math.prod(loose.tolist()) * dot(precision[0].tolist(), cross(*precision[1:].tolist()))
+        log_odds = TRUST + 0.5 * math.log(narrowing) - 3.5 * math.log1p(step @ precision @ step / 4)
         trust, gain = 1 / (1 + math.exp(min(-log_odds, 50))), shared @ precision
         move = gain @ step
         covariance = covariance - trust * (gain @ shared.T - (1 - trust) * move[:, None] * move)
-        return trust * move, covariance, self.stated if trust > 0.5 else doubted
+        return trust * move, covariance, log_odds
 
-    def _offence(self, camera_from_part: Array, error: ArmError) -> tuple[Array, Array, Array]:
-        position, angle = math.hypot(error.position, UNEVENNESS.position), math.hypot(error.angle, UNEVENNESS.angle)
-        return _offence(self.table_from_camera, self.plane, camera_from_part, position, angle)
+    def _offence(self, camera_from_part: Array) -> tuple[Array, Array, Array]:
+        errors = (self.stated.position, self.stated.angle), (self.doubted.position, self.doubted.angle)
+        return _offence(self.table_from_camera, self.plane, camera_from_part, errors)
 
 
 @kernel
 def _offence(
-    table_from_camera: Array, plane: Array, pose: Array, position: float, angle: float
+    table_from_camera: Array, plane: Array, pose: Array, errors: tuple[tuple[float, float], ...]
 ) -> tuple[Array, Array, Array]:
-    """The rise and the two tilts that would set the part on the table; their 3×6 directions; their variances."""
-    step, directions, variances = np.empty(3), np.zeros((3, 6)), np.full(3, angle * angle)
+    """The rise and the two tilts that would set the part on the table; their 3×6 directions; and their variances for
+    each error of the arm."""
+    step, directions, variances = np.empty(3), np.zeros((3, 6)), np.empty((len(errors), 3))
     up, (x, y, _) = row(table_from_camera, 2), rotate(table_from_camera, rotate(pose, vector(plane)))
     step[0], step[1], step[2] = plane[3] - dot(up, origin(pose)) - table_from_camera[2, 3], y, -x
     set_row(directions, 0, up)
     for tilt in range(2):
         set_row(directions[:, 3:], 1 + tilt, row(table_from_camera, tilt))
     lever = cross(up, origin(pose))
-    variances[0] = position * position + angle * angle * dot(lever, lever)
+    for i, (position, angle) in enumerate(errors):
+        variances[i, 1] = variances[i, 2] = angle**2 + UNEVEN_ANGLE**2
+        variances[i, 0] = position**2 + UNEVEN_HEIGHT**2 + variances[i, 1] * dot(lever, lever)
     return step, directions, variances

@@ -103,7 +103,7 @@ class TableMaps:
         if not self._layers.size:
             return np.empty((0, 4, 4)), np.empty(0)
         features = rest.features(min(int(self._elevation * 2 / math.pi * _ELEVATIONS), _ELEVATIONS - 1))
-        hits = _best_apart(_slide(self._layers, features, self.cell, 1 / math.tan(self._elevation), 5 * count), count)
+        hits = _best_apart(_slide(self._layers, features, self.cell, 1 / math.tan(self._elevation), 3 * count), count)
         places = _places(hits, self._corner, self.cell)
         return self._camera_from_map @ places @ rest.table_from_part.matrix, hits[:, 0] / 22 / FEATURES
 
@@ -148,26 +148,45 @@ def _upright(ground: Array, corner: Array) -> Array:
 
 @kernel
 def _slide(layers: Array, features: Array, cell: float, run: float, count: int) -> Array:
-    """Rows of score, yaw, row and column for the `count` highest peaks. Rays advance by `run` as they fall by 1."""
+    """Rows of score, yaw, row and column for the `count` highest peaks. Rays advance by `run` as they fall by 1.
+
+    Only every other yaw is slid. The yaws between are tried at the peaks.
+    """
     _, _, rows, columns = layers.shape
     flat, first, last = layers.reshape(-1), _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
-    sums, offsets = np.zeros(rows * columns, np.uint16), np.empty(FEATURES, np.int32)
+    sums, offsets = np.zeros(rows * columns, np.uint16), np.empty((YAWS, FEATURES), np.int32)
     hits, weakest, bests = np.zeros((count, 4), np.int64), 0, np.empty(last // RUN + 1, np.int64)
-    for turn in range(YAWS):
+    for yaw in range(YAWS):
+        _lay_out(offsets[yaw], features[(_AZIMUTHS // 2 - yaw * _AZIMUTHS // YAWS) % _AZIMUTHS], yaw, cell, run, layers)
+    for turn in range(0, YAWS, 2):
         yaw = turn * 19 % YAWS  # in an order that finds a high peak early
-        _lay_out(offsets, features[(_AZIMUTHS // 2 - yaw * _AZIMUTHS // YAWS) % _AZIMUTHS], yaw, cell, run, layers)
         for start in range(first, last, RUN):
-            bests[start // RUN] = sum_run(sums[start:], min(RUN, last - start), flat, start, offsets)
+            bests[start // RUN] = sum_run(sums[start:], min(RUN, last - start), flat, start, offsets[yaw])
         for start in range(first, last, RUN):
-            least = CHANCE * FEATURES + max(hits[weakest, 0], 3 * FEATURES)
+            least = CHANCE * FEATURES + max(hits[weakest, 0], 4 * FEATURES)
             for at in range(start, min(start + RUN, last) if bests[start // RUN] > least else 0):
-                if sums[at] > least and _is_peak(sums, at, columns) and _MARGIN <= at % columns < columns - _MARGIN:
-                    hits[weakest, 0], hits[weakest, 1] = sums[at] - CHANCE * FEATURES, yaw
-                    hits[weakest, 2], hits[weakest, 3] = divmod(at, columns)
+                if sums[np.uintp(at)] > least and _is_peak(sums, at, columns):
+                    hits[weakest, 0], hits[weakest, 1], hits[weakest, 2] = sums[at] - CHANCE * FEATURES, yaw, at
                     for i in range(count):
                         weakest = i if hits[i, 0] < hits[weakest, 0] else weakest
                     least = max(least, CHANCE * FEATURES + hits[weakest, 0])
+    for hit in hits:
+        yaw, at = hit[1], hit[2]
+        for near in range(18 if hit[0] else 0):
+            between, beside = (yaw - 1 + near // 9 * 2) % YAWS, at + (near // 3 % 3 - 1) * columns + near % 3 - 1
+            score = _sum_at(flat, min(max(beside, first), last - 1), offsets[between]) - CHANCE * FEATURES
+            if score > hit[0]:
+                hit[0], hit[1], hit[2] = score, between, beside
+        hit[2], hit[3] = divmod(hit[2], columns)
     return hits
+
+
+@inner
+def _sum_at(flat: Array, at: int, offsets: Array) -> int:
+    total = 0
+    for offset in offsets:
+        total += flat[np.uintp(at + offset)]
+    return total
 
 
 @inner
@@ -186,7 +205,8 @@ def _lay_out(offsets: Array, features: Array, yaw: int, cell: float, run: float,
 
 @inner
 def _is_peak(sums: Array, at: int, columns: int) -> bool:
-    return sums[at] > max(sums[at - 1], sums[at - columns]) and sums[at] >= max(sums[at + 1], sums[at + columns])
+    highest = sums[at] > max(sums[at - 1], sums[at - columns]) and sums[at] >= max(sums[at + 1], sums[at + columns])
+    return highest and _MARGIN <= at % columns < columns - _MARGIN
 
 
 @kernel

@@ -98,11 +98,9 @@ def _saturated(length: float) -> float:
 
 
 @kernel
-def count_in_picture(
-    components: Components, camera_from_part: Array, edge_map: EdgeMap
-) -> tuple[float, float, float, Array]:
-    """The image edges that the model explains; those of them that run on where the model's edge ends; the clear ones
-    inside its outline that it does not have; and which of the map's points are its own."""
+def count_in_picture(components: Components, camera_from_part: Array, edge_map: EdgeMap) -> tuple[float, float, Array]:
+    """The image edges that the model explains; the clear ones inside its outline that it does not have; and which of
+    the map's points are its own."""
     points, cells, focal, cx, cy = edge_map
     on_model, met = np.zeros(len(points), np.bool_), np.empty(16, np.uint16)
     sides, contrast, matches = np.empty((_SIDES, 3)), 0.0, 1e-9
@@ -127,7 +125,7 @@ def count_in_picture(
                 reach = int(min(half, 30.0) + 1)
                 for near in range(max(k - reach, 1), min(k + reach + 1, len(points))):
                     on_model[near] |= points[near].chain == edge.chain
-    explained = overrun = foreign = 0.0
+    explained = foreign = 0.0
     usual, first = math.exp(contrast / matches), 1
     while first < len(points):
         length, mine, inside, clarity = max(int(points[first].straight), 1), 0, 0.0, 0.0
@@ -141,8 +139,7 @@ def count_in_picture(
             inside += min(points[k].contrast / usual, 1.0) * (side == _SIDES and not on_model[k])
         if mine >= 6:
             explained += math.sqrt(clarity) * _saturated(mine / WHOLE)
-            overrun += clarity * min(max(length - mine - 5, 0) / WHOLE, 1.0) * min(mine / WHOLE, 1.0)
         else:
             foreign += clarity * _saturated(inside / WHOLE)
         first += length
-    return explained, overrun, foreign, on_model
+    return explained, foreign, on_model

@@ -20,7 +20,9 @@ from cell.finding.sighting import Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import inverted, step_between, stepped
 
-PROBES = 110
+PROBES, PROBES_ON_TABLE = 160, 100
+CONTENT, FAIR = 0.92, 0.7  # shares of the usual quality: no other start is tried above one, or taken below the other
+GOOD = 0.6  # the quality that is hoped for at first
 COASTING = 4  # frames for which a lost part is still sought where it was heading
 URGENT = 30  # frames for which it is sought everywhere, on every frame
 WIDEST = 45.0  # pixels from the prediction
@@ -38,8 +40,8 @@ class Track:
         fit, frame = verdict.reading.fit, search.frame
         self.fit, self._recognised = fit, report(verdict, frame)
         self.sighting: Sighting | None = replace(self._recognised, id=self.number)
-        self.lost_for = self._doubted_for = 0
-        self._usual_quality, self._rotation = fit.quality, self._recognised.camera_from_part.rotation
+        self.lost_for = self._doubted_for = self._age = 0
+        self._usual_quality, self._rotation = max(fit.quality, GOOD), self._recognised.camera_from_part.rotation
         self._posed, self._arm_error = frame.base_from_camera is not None, frame.arm_error or fit.model.arm_error
         still_from_camera = _still_from_camera(frame)
         turn = turning(still_from_camera)
@@ -47,9 +49,9 @@ class Track:
         self._motion = Motion(still_from_camera @ fit.camera_from_part, turn @ covariance @ turn.T, fit.model.diameter)
 
     def reconsider(self, verdict: Verdict, search: Search) -> None:
-        """A search has looked at this part afresh. It may have settled a doubt, or know better."""
+        """A search has weighed this pose against its own. It may have settled a doubt, or know better."""
         if not is_same(self.fit, verdict.reading.fit):
-            if verdict.probability > 0.7 and verdict.reading.fit.quality > self.fit.quality - 0.05:
+            if verdict.probability > 0.6:
                 self.restart(verdict, search)
         elif verdict.probability > self._recognised.probability:
             self._recognised = report(verdict, search.frame)
@@ -102,17 +104,12 @@ class Track:
             )
             sighting = replace(sighting, alternatives=tuple(others))
         self.sighting = sighting if probability > LEAST_PROBABILITY else None
-        self.fit, self.lost_for, self._rotation, self._arm_error = (
-            fit,
-            0,
-            sighting.camera_from_part.rotation,
-            found.arm_error,
-        )
-        in_doubt = fit.quality < 0.7 * self._usual_quality or self._recognised.probability < 0.9
+        self.fit, self.lost_for, self._age = fit, 0, self._age + 1
+        self._rotation, self._arm_error = sighting.camera_from_part.rotation, found.arm_error
+        in_doubt = fit.quality < FAIR * self._usual_quality or self._recognised.probability < 0.9
         self._doubted_for = self._doubted_for + 1 if in_doubt else 0
-        self._usual_quality += (0.2 if fit.quality > self._usual_quality else 0.04) * (
-            fit.quality - self._usual_quality
-        )
+        change = fit.quality - self._usual_quality
+        self._usual_quality += change * (0.2 if change > 0 else 0.04)
 
     def _best_fit(self, search: Search, prior: Prior, covariance: Array) -> Fit:
         """From the prediction if that fits as well as usual; else the best of several starts around it."""
@@ -125,24 +122,50 @@ class Track:
         def fitted(start: Array, reach: float, sigma: float, belief: Prior) -> Fit:
             if reach > 3 * sigma:
                 start = slide(model.edge_components, start, sight, min(reach, WIDEST), sigma, blur)
-            return fit_pose(model, sight, start, belief, support, PROBES, sigma, blur)
+            return fit_pose(model, sight, start, belief, support, PROBES_ON_TABLE if support else PROBES, sigma, blur)
 
         sigma = min(max(0.5 * zoom * model.diameter * turn, 1.4 * blur), 4.0)
         best = fitted(pose, reach, sigma, Prior(pose, 0.25 * prior.information))
-        axes = [pose[:3, :3] @ support.plane[:3]] if support else _STILL[:3, :3]
-        for sense, axis in ((0, axes[0]), *((sense, axis) for axis in axes for sense in (1, -1))):
-            if best.quality > 0.83 * self._usual_quality:
+        first = best
+        for turn_away in self._other_starts(first, max(0.12, 1.2 * turn)):
+            start = stepped(pose, np.append(np.zeros(3), turn_away))
+            other = fitted(start, reach + 20, 2.5, near(model, pose, 0.15))
+            # The best of several poor fits is only the luckiest, and a jump to it would throw the filter.
+            needed = max(first.quality + 0.04 + 0.08 * _surprise(other, prior), FAIR * self._usual_quality)
+            if other.quality > max(best.quality, needed) and other.found > first.found:
+                best = other
+            if best.quality > CONTENT * self._usual_quality:
                 break
-            start = stepped(pose, np.append(np.zeros(3), sense * max(0.12, 1.2 * turn) * axis))
-            best = max(best, fitted(start, reach + 20, 2.5, near(model, pose, 0.15)), key=lambda fit: _odds(fit, prior))
         return best
+
+    def _other_starts(self, fit: Fit, angle: float) -> list[Array]:
+        """Turns away from the prediction that are worth trying after this fit."""
+        if fit.support:
+            # An occluder lowers the quality for many frames, and other starts would not help with that.
+            expected = self._usual_quality if self._age % 4 == 0 else min(self._usual_quality, self.fit.quality)
+            up = fit.camera_from_part[:3, :3] @ fit.support.plane[:3]
+            return [] if fit.quality > 0.83 * expected else [0 * up, angle * up, -angle * up]
+        # A wrong tilt keeps most edges, and the filter would follow it ever further. So even a small drop is suspect.
+        if fit.quality > CONTENT * self._usual_quality:
+            return []
+        tilts = [sense * angle * axis for axis in _STILL[:2, :3] for sense in (1, -1)]
+        if fit.quality > 0.8 * self._usual_quality:
+            return tilts
+        return [np.zeros(3), *tilts, angle * _STILL[2, :3], -angle * _STILL[2, :3], *(2 * tilt for tilt in tilts)]
+
+
+def _surprise(fit: Fit, prior: Prior) -> float:
+    """From 0 for a fit that is where it was expected, towards 1."""
+    step = step_between(prior.pose, fit.camera_from_part)
+    distance = float(step @ prior.information @ step)
+    return distance / (distance + 60)
 
 
 def _odds(fit: Fit, prior: Prior) -> float:
     """Log odds that a fit is the part. Less of it need show if it is where it was expected."""
-    step = step_between(prior.pose, fit.camera_from_part)
-    surprise = float(step @ prior.information @ step)
-    return 30 * (fit.quality - 0.27 - 0.15 * surprise / (surprise + 60))
+    vagueness = min(prior.information[5, 5] ** -0.5, 0.2)  # radians
+    enough = fit.found - (2.5 if fit.support else 4.5)  # a few lines fit anywhere
+    return min(30 * (fit.quality - 0.24 - 0.15 * _surprise(fit, prior) - 0.8 * vagueness), 3 * enough)
 
 
 def _still_from_camera(frame: Frame) -> Array:

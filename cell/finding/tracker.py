@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 
 from cell.finding.library import Library
-from cell.finding.recognition import overlap
+from cell.finding.recognition import decide, overlap
 from cell.finding.search import Search
 from cell.finding.sighting import Sighting
 from cell.finding.track import Track
@@ -78,7 +78,7 @@ class Tracker:
 
     def _search(self, search: Search) -> None:
         held = [track for track in self._tracks if track.sighting]
-        for verdict in search.verdicts():
+        for verdict in decide(search.all_readings() + [search.reading(track.fit) for track in held]):
             fit = verdict.reading.fit
             there = [track for track in held if overlap(track.fit, fit)]
             if there:

@@ -57,7 +57,9 @@ def test_frames_carry_the_error_that_all_views_share(so101):
 
 def test_the_recording_gives_the_same_calibration_again(so101, capsys):
     folder, result, _ = so101
-    assert run(["calibrate", str(folder / "run.mcap"), "--out", str(folder / "again.yaml")]) == 0
+    outputs = "--out", str(folder / "again.yaml"), "--report", str(folder / "again.html")
+    assert run(["calibrate", str(folder / "run.mcap"), *outputs]) == 0
+    assert all(part in (folder / "again.html").read_text(encoding="utf-8") for part in ("Joint 2", "data:image"))
     assert "Joint 2" in capsys.readouterr().out
     again = Calibration.load(folder / "again.yaml")
     assert again.flange_from_camera.matrix == pytest.approx(result.calibration.flange_from_camera.matrix, abs=1e-6)

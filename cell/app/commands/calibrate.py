@@ -8,8 +8,9 @@ import numpy as np
 from cyclopts import Parameter
 
 from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes, operator
-from cell.app.options import refuse_options
+from cell.app.options import Report, refuse_options
 from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stderr, stdout
+from cell.app.watching import check_outputs, check_report
 from cell.calibration.board import DEFAULT_BOARD, Board
 from cell.calibration.calibration import Calibration
 from cell.calibration.solve import Calibrated
@@ -35,6 +36,7 @@ def command(
     config: Config = DEFAULT_CONFIG,
     yes: Yes = False,
     dry_run: DryRun = False,
+    report: Report = None,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -58,6 +60,8 @@ def command(
     picture
         Draw the residuals, in a PNG file beside the calibration.
     """
+    check_report(report)
+    check_outputs(overwrite, report)
     pattern = None if board is None else Board.parse(board)
     if thickness_mm is not None and not 0 <= thickness_mm <= 200:
         raise InputError(f"--thickness-mm is {thickness_mm}. Give 0 to 200.")
@@ -106,6 +110,13 @@ def command(
     else:
         stdout.print("\n".join(_report(result)))
         stdout.print(f"Wrote {out}{f' and {residuals}' if residuals else ''}.")
+    if report:
+        from cell.app.reports import Figure, Section, write_report
+        from cell.calibration.residuals import residual_picture
+
+        figure = Figure(residual_picture(result), "What the fit leaves unexplained", "png")
+        write_report(report, "Calibration", [Section("The fit", figures=[figure], text="\n".join(_report(result)))])
+        stderr.print(f"Wrote {report}.")
 
 
 def _follow(events: Iterator[Progress]) -> Calibrated:

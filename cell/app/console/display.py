@@ -112,7 +112,7 @@ class Display(logging.Handler, Listener):
     def follow(self, event: object, spot: Array | None) -> None:
         """`spot` is what the cameras of a scan look at, where that is known."""
         match event:
-            case Stage(activity) | calibrate.Stage(activity):
+            case Stage(activity):
                 self.stage, self.progress = activity, None
             case Notice(text):
                 self.note(text)
