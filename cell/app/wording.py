@@ -45,10 +45,8 @@ def found_text(found: Found, convention: PoseFormat | None = None) -> Iterator[s
     if not found.sightings:
         yield f"{where}: no known part"
     for sighting in found.sightings:
-        pose, frame = (
-            sighting.base_from_part or sighting.camera_from_part,
-            "base" if sighting.base_from_part else "camera",
-        )
+        pose = sighting.base_from_part or sighting.camera_from_part
+        frame = "base" if sighting.base_from_part else "camera"
         yield (
             f"{where}: {label(sighting)}, p {sighting.probability:.3f}, in the {frame} at "
             f"{pose_text(pose, convention)}, ± {position_doubt(sighting) * 1000:.2f} mm"

@@ -53,7 +53,8 @@ class Calibrator:
 
         `approach`, +1 for each joint that last moved up and -1 for down, lets the fit find the backlash.
         """
-        name, size = frame.name or f"view {len(self._frames) + 1}", (frame.image.shape[1], frame.image.shape[0])
+        name = frame.name or f"view {len(self._frames) + 1}"
+        size = (frame.image.shape[1], frame.image.shape[0])
         pose = frame.base_from_flange
         if self.chain:
             pose = None if frame.joints is None else self.chain.forward(frame.joints)
@@ -107,7 +108,8 @@ class Calibrator:
         return replace(result, calibration=replace(calibration, made_on=self.made_on))
 
     def _all_views(self) -> Views:
-        count, axes = len(self._frames), len(self.chain) if self.chain else 0
+        count = len(self._frames)
+        axes = len(self.chain) if self.chain else 0
         shapes = [(), (len(self.board.corners), 2), (4, 4), (axes,), (axes,)]
         names, pixels, poses, joints, approaches = (
             np.reshape([frame[i] for frame in self._frames], (count, *shape)) for i, shape in enumerate(shapes)

@@ -60,5 +60,7 @@ def _information(estimate: Estimate, views: Views, fitted: Array) -> Array:
     information = corner_equations(estimate, replace(views, pixels=pixels + CORNER_NOISE))[1][:, kept[:, None], kept]
     slopes = np.concatenate(arm_residuals(estimate, views)[1:], axis=-1)[..., kept] / ARM_NOISE[:, None]
     information += slopes.mT @ slopes
-    shared, mixed, own = information[:, :-6, :-6], information[:, :-6, -6:], information[:, -6:, -6:]
+    shared = information[:, :-6, :-6]
+    mixed = information[:, :-6, -6:]
+    own = information[:, -6:, -6:]
     return shared - mixed @ np.linalg.solve(own, mixed.mT)

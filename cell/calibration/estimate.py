@@ -14,7 +14,12 @@ from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose, step_between, stepped
 
 # Where each parameter sits in a step. The view's own pose follows the shared parameters.
-LENS, MOUNT, BOARD, SCALE, MAP, JOINTS = slice(0, 9), slice(9, 15), slice(15, 21), 21, slice(22, 94), slice(94, None)
+LENS = slice(0, 9)
+MOUNT = slice(9, 15)
+BOARD = slice(15, 21)
+SCALE = 21
+MAP = slice(22, 94)
+JOINTS = slice(94, None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +154,9 @@ def arm_residuals(estimate: Estimate, views: Views) -> tuple[Array, Array, Array
     # picture can reveal, would seem to be slightly visible.
     flanges = estimate.unmapped_flanges(views)
     cameras = flanges @ estimate.flange_from_camera.matrix
-    board, camera, flange = estimate.base_from_board.translation, cameras[:, :3, 3], flanges[:, :3, 3]
+    board = estimate.base_from_board.translation
+    camera = cameras[:, :3, 3]
+    flange = flanges[:, :3, 3]
     shared = np.zeros((len(views), 6, estimate.size))
     shared[..., MOUNT] = -lever(flange - camera) @ np.kron(np.eye(2), flanges[:, :3, :3])
     shared[..., BOARD] = lever(flange - board)

@@ -87,8 +87,12 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
     """Gauss-Newton, with each view's own pose eliminated (Schur), and the noise re-estimated after every step."""
     count, size = len(views), estimate.size
     sources = _error_sources(estimate, views)
-    variances, trust, prior = np.full(len(sources), 3e-3**2), np.ones(count), Prior(estimate, views, scale_spread)
-    errors, slopes, weights = np.zeros((count, 6)), np.zeros((count, 6, size + 6)), np.zeros((count, 6, 6))
+    variances = np.full(len(sources), 3e-3**2)
+    trust = np.ones(count)
+    prior = Prior(estimate, views, scale_spread)
+    errors = np.zeros((count, 6))
+    slopes = np.zeros((count, 6, size + 6))
+    weights = np.zeros((count, 6, 6))
     for iteration in range(ITERATIONS):
         # Once the lens is near, the corners' equations are all but linear, and only the noise is slow to settle.
         if is_fresh := not with_arm or iteration % REFRESH == 0:
@@ -152,13 +156,15 @@ def corner_equations(estimate: Estimate, views: Views) -> tuple[Array, Array, Ar
     weighted = (np.nan_to_num(errors) * roots[..., None]).reshape(len(views), -1)
     places = np.r_[LENS, size : size + 6]
     information, pull = np.zeros((len(views), size + 6, size + 6)), np.zeros((len(views), size + 6))
-    information[:, places[:, None], places], pull[:, places] = slopes.mT @ slopes, -np.matvec(slopes.mT, weighted)
+    information[:, places[:, None], places] = slopes.mT @ slopes
+    pull[:, places] = -np.matvec(slopes.mT, weighted)
     return errors, information, pull
 
 
 def _error_sources(estimate: Estimate, views: Views) -> Array:
     """The (K, V, 6, 6) covariances of the flange's pose under each of K ways to be off, at unit size."""
-    about_base, about_flange = lever(views.base_from_flange[:, :3, 3]), lever(np.zeros((len(views), 3)))
+    about_base = lever(views.base_from_flange[:, :3, 3])
+    about_flange = lever(np.zeros((len(views), 3)))
     ways = [about_flange[..., :3], about_flange[..., 3:], about_base[..., 3:]]
     if views.chain:
         jacobians = views.chain.jacobian(estimate.joints(views))

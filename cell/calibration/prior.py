@@ -28,7 +28,8 @@ class Prior:
             self._spread[MOUNT] = GUESSED_MOUNT
         self._families: list[Array] = []
         if start.pose_map:
-            features, is_position = start.pose_map.features(views.base_from_flange), np.arange(12) % 4 == 3
+            features = start.pose_map.features(views.base_from_flange)
+            is_position = np.arange(12) % 4 == 3
             for outputs in places[MAP].reshape(2, 3, 12):
                 for inputs in (is_position, ~is_position):
                     self._families.append(outputs[:, inputs].ravel())
@@ -53,7 +54,8 @@ class Prior:
         return excess
 
     def revise(self, estimate: Estimate, covariance: Array) -> None:
-        shown, determined = self.excess(estimate) ** 2 * self.weights, 1 - np.diag(covariance) * self.weights
+        shown = self.excess(estimate) ** 2 * self.weights
+        determined = 1 - np.diag(covariance) * self.weights
         for family in self._families:
             if determined[family].sum() > 1e-6:
                 self._spread[family] *= np.clip(np.sqrt(shown[family].sum() / determined[family].sum()), 0.3, 3)

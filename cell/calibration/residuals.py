@@ -17,7 +17,8 @@ def residual_picture(result: Calibrated) -> bytes:
     corners, views = figure.subplots(1, 2, gridspec_kw={"left": 0.05, "right": 0.98, "bottom": 0.2, "top": 0.86})
 
     every = 1 + int(fit.views.seen.sum()) // MOST_ARROWS
-    pixels, errors = fit.views.pixels[fit.views.seen][::every], fit.corner_errors[fit.views.seen][::every]
+    pixels = fit.views.pixels[fit.views.seen][::every]
+    errors = fit.corner_errors[fit.views.seen][::every]
     gain = float(f"{lens.width / 80 / max(fit.corner_noise, 1e-3):.1g}")
     corners.quiver(*pixels.T, *(gain * errors).T, angles="xy", scale_units="xy", scale=1, width=0.002, color="C0")
     corners.set(xlim=(0, lens.width), ylim=(lens.height, 0), aspect="equal", xlabel="pixels")

@@ -72,7 +72,8 @@ def validate(values: Any, model: type[Document], source: Path | str) -> Document
     except ValidationError as error:
         faults = []
         for fault in error.errors()[:5]:
-            key, reason = _dotted(fault["loc"]), fault["msg"].removeprefix("Value error, ").rstrip(".")
+            key = _dotted(fault["loc"])
+            reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
             if fault["type"] == "missing":
                 faults.append(f"{key} is missing. Add it.")
             elif fault["input"] is None:

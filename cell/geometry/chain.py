@@ -71,7 +71,8 @@ class Chain:
             if modified:
                 origin = along_x @ Pose.from_rotvec((0, 0, offset), (0, 0, d))
             else:
-                origin, pending = pending @ Pose.from_rotvec((0, 0, offset)), Pose.from_translation((0, 0, d)) @ along_x
+                origin = pending @ Pose.from_rotvec((0, 0, offset))
+                pending = Pose.from_translation((0, 0, d)) @ along_x
             joints.append(Joint(f"J{len(joints) + 1}", origin, lower, upper))
         return cls(joints, pending)
 
@@ -168,7 +169,8 @@ class Chain:
     def _tip(self, joints: ArrayLike, flange_from_tip: Pose) -> tuple[Array, Array]:
         frames = self.frames(joints)
         tip, links = frames[..., -1, :, :] @ flange_from_tip.matrix, frames[..., 1:-1, :3, :]
-        axes, slides = np.einsum("...nij,nj->...ni", links[..., :3], self._axes), self.slides[:, None]
+        axes = np.einsum("...nij,nj->...ni", links[..., :3], self._axes)
+        slides = self.slides[:, None]
         levers = tip[..., None, :3, 3] - np.einsum("...nij,nj->...ni", links, self._pivots)
         shifts = np.where(slides, axes, np.cross(axes, levers))
         return tip, np.concatenate([shifts, axes * ~slides], -1).swapaxes(-1, -2)
@@ -208,7 +210,9 @@ class Chain:
     def _descend(self, task: _Task, joints: Array, which: Array, tip: Pose) -> tuple[Array, Array]:
         """Levenberg-Marquardt inside the limits, from all starts at once. Starts that arrive or stall drop out."""
         misses, jacobians = task(*self._tip(joints, tip), which)
-        costs, damping, live = (misses**2).sum(1), np.full(len(joints), 1e-3), np.arange(len(joints))
+        costs = (misses**2).sum(1)
+        damping = np.full(len(joints), 1e-3)
+        live = np.arange(len(joints))
         for _ in range(ITERATIONS):
             if not len(live):
                 break
@@ -225,7 +229,9 @@ class Chain:
             better = new_costs < costs[live]
             stalled = np.where(better, new_costs > 0.99 * costs[live], damping[live] > 1)
             moved = live[better]
-            joints[moved], misses[moved], costs[moved] = trial[better], new_misses[better], new_costs[better]
+            joints[moved] = trial[better]
+            misses[moved] = new_misses[better]
+            costs[moved] = new_costs[better]
             jacobians[moved] = new_jacobians[better]
             damping[live] = np.maximum(damping[live] * np.where(better, 0.2, 8), 1e-10)
             live = live[~stalled & (costs[live] > 1e-4)]

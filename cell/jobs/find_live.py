@@ -62,7 +62,8 @@ def locate_live(
     with recorded(station, recording, Job("locate"), models, table_z=table_z, overwrite=overwrite) as recorder:
         yield Stage("Looking")
         frames: list[Frame] = []
-        views, tried = list(survey.views) if survey else [], 0
+        views = list(survey.views) if survey else []
+        tried = 0
         while not stopped(stop):
             try:
                 frames.append(station.look(views[tried] if survey else None))

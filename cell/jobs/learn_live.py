@@ -65,7 +65,8 @@ def learn_live(
     lesson, learner = Lesson(name, resume), Learner(name, table_of(station, table_z), box)
     plan = _plan(station, views)
     agree(station, f"scan {name} from up to {len(plan) or views or station.planner.count} views", plan)
-    job, given = Job("learn", {"name": name, "box": learner.box}), [resume] if resume and not earlier else []
+    job = Job("learn", {"name": name, "box": learner.box})
+    given = [resume] if resume and not earlier else []
     options = {"table_z": learner.table_z, "overwrite": overwrite, "resume": continuing}
     with recorded(station, recording, job, given, **options) as recorder:
         session = _Session(station, recorder, lesson, learner, views, stop)

@@ -86,10 +86,8 @@ def _frames(recording: Recording, changes: Changes) -> Run:
 
 def _find(recording: Recording, changes: Changes, comparison: Comparison, stop: Event | None) -> Iterator[object]:
     assert recording.job
-    run, models = (
-        _frames(recording, changes),
-        load_models(changes.models) if changes.models else attached_models(recording),
-    )
+    run = _frames(recording, changes)
+    models = load_models(changes.models) if changes.models else attached_models(recording)
     if not models:
         raise InputError(f"{recording.path} holds no models. Pass --model.")
     recorded = ((result.frame, result.values) for result in recording.results() if "parts" in result.values)

@@ -14,7 +14,8 @@ from cell.runs.pictures import Pictures, View, list_folder, list_pictures, pictu
 def open_folder(folder: Path, with_lens: bool = True) -> Pictures:
     """Check all that can be checked without decoding more than the first picture."""
     entries = {path.name.lower(): path for path in list_folder(folder)}
-    camera, table = entries.get("camera.yaml") or entries.get("camera.yml"), entries.get("poses.csv")
+    camera = entries.get("camera.yaml") or entries.get("camera.yml")
+    table = entries.get("poses.csv")
     pictures = list_pictures(entries.get("images", folder))
     if not pictures or not ("images" in entries or camera or table or len(pictures) == len(entries)):
         raise InputError(

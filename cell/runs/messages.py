@@ -86,7 +86,8 @@ def nanoseconds(time: float) -> int:
 def encode_frame(frame: Frame) -> Iterator[tuple[str, bytes]]:
     """A frame's messages, by topic."""
     time, (height, width) = frame.time, frame.image.shape[:2]
-    pixels, encoding = frame.image.tobytes(), "mono8" if frame.image.ndim == 2 else "bgr8"
+    pixels = frame.image.tobytes()
+    encoding = "mono8" if frame.image.ndim == 2 else "bgr8"
     camera = {"frame_id": "camera", "width": width, "height": height}
     yield IMAGE, _encode(IMAGE, time, **camera, encoding=encoding, step=len(pixels) // height, data=pixels)
     if lens := frame.lens:

@@ -135,7 +135,8 @@ class Recorder:
                 stamp = message.log_time
                 self._writer.add_message(message.channel_id, stamp, message.data, stamp, message.sequence)
             self._writer.flush()
-        self.frames, self._time = len(earlier), earlier[-1].time if len(earlier) else 0.0
+        self.frames = len(earlier)
+        self._time = earlier[-1].time if len(earlier) else 0.0
         self._sync()
 
     def _put(self, topic: str, data: bytes, time: float, index: int) -> None:

@@ -66,7 +66,10 @@ class _Recalibrated(Run):
     def __init__(self, run: Run, lens: Lens | None, calibration: Calibration | None, flange_poses: bool) -> None:
         self._run, self._lens, self._calibration = run, lens, calibration
         self._flange_poses = flange_poses or calibration is not None
-        self.path, self.job, self.table_z, self.complete = run.path, run.job, run.table_z, run.complete
+        self.path = run.path
+        self.job = run.job
+        self.table_z = run.table_z
+        self.complete = run.complete
         if calibration and calibration.table_z is not None:
             self.table_z = calibration.table_z
 

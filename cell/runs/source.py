@@ -41,7 +41,8 @@ class Run(ABC):
 
     def describe(self) -> dict[str, Any]:
         """What `cell show` prints, as JSON values. `known` names what the first frame has besides its picture."""
-        first, fields = next(iter(self), None), ("lens", "base_from_camera", "base_from_flange", "joints")
+        first = next(iter(self), None)
+        fields = ("lens", "base_from_camera", "base_from_flange", "joints")
         known = [name for name in fields if getattr(first, name, None) is not None]
         return {"frames": len(self), "complete": self.complete, "picture_size": self.picture_size(), "known": known}
 

@@ -120,7 +120,9 @@ class ShapeModel:
             likelihoods = likelihoods.sum() * self.kappa_models.posteriors(outline)
         limits = self.limits.clip(LEAST_LIMIT + GRAIN_LIMIT * outline.graininess, GREATEST_LIMIT)
         likelihoods = np.append(likelihoods, limits[labels[0]] ** -SHARPNESS)
-        order, names, posteriors = np.argsort(-likelihoods), [*self.names, UNKNOWN], likelihoods / likelihoods.sum()
+        order = np.argsort(-likelihoods)
+        names = [*self.names, UNKNOWN]
+        posteriors = likelihoods / likelihoods.sum()
         ranking = {names[label]: float(posteriors[label]) for label in order}
         placement = self._place(signature, order[0], outline.resolution) if order[0] < len(self.names) else None
         return Classification(ranking, outline.centroid, placement)

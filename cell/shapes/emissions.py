@@ -56,7 +56,8 @@ class Discrete:
         if values.dtype.kind not in "iu" or values.size != len(values) or not in_range:
             raise InputError(f"Symbols are whole numbers from 0 to {symbols - 1}. Quantise vectors with a Codebook.")
         with np.errstate(divide="ignore"):
-            table, densities = np.log(self.probabilities, dtype=float), np.empty((self.states, len(values)))
+            table = np.log(self.probabilities, dtype=float)
+            densities = np.empty((self.states, len(values)))
         _look_up(values.ravel().astype(np.uint32), table, densities)
         return densities
 

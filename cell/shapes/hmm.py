@@ -101,7 +101,8 @@ def best_paths(chain: Chain, trellis: Array, bounds: Array) -> tuple[Array, Arra
     """Viterbi on a trellis from any source: each observation's state, and each sequence's log-probability."""
     with np.errstate(divide="ignore"):
         log_start, log_probabilities = np.log(chain.start), np.log(chain.links.probabilities)
-    path, log_links = np.zeros(trellis.shape[1], np.int64), chain.links._replace(probabilities=log_probabilities)
+    path = np.zeros(trellis.shape[1], np.int64)
+    log_links = chain.links._replace(probabilities=log_probabilities)
     return path, viterbi(log_start, log_links, trellis, bounds.astype(np.uint64), _lone(bounds), path)
 
 
@@ -114,7 +115,8 @@ class _Batch:
 
     def __init__(self, sequences: Sequences) -> None:
         try:
-            joined, self.lengths = np.concatenate(sequences), np.array([len(sequence) for sequence in sequences])
+            joined = np.concatenate(sequences)
+            self.lengths = np.array([len(sequence) for sequence in sequences])
         except ValueError as error:
             raise InputError(
                 "An HMM reads a list of sequences whose observations all have one size. Pass just one as [sequence]."

@@ -55,7 +55,8 @@ class Signature:
 def _features(ring: Array) -> Array:
     heading = np.exp(-1j * np.angle(np.roll(ring, -10) - np.roll(ring, 10)))[:, None]
     steps = np.roll(ring, -1) - np.roll(ring, 1)
-    seen, running = (ring[::2] - ring[:, None]) * heading, steps[::2] / np.abs(steps).mean() * heading
+    seen = (ring[::2] - ring[:, None]) * heading
+    running = steps[::2] / np.abs(steps).mean() * heading
     ones = np.ones(seen.shape, np.float32)
     # -|seen - probe|² / 2 width², expanded so that one product gives it for every probe.
     terms = np.stack([seen.real, seen.imag, -0.5 * np.abs(seen) ** 2, ones], axis=-1).reshape(-1, 4)

@@ -71,7 +71,8 @@ class Views:
     def match(self, signature: Signature, among: Array | slice = slice(None)) -> Matches:
         """Compare rigidly with the views `among`, at every starting point and on both sides; decode the best."""
         both = signature, signature.mirrored()
-        features, rings = np.array([side.features for side in both]), np.array([side.ring for side in both])
+        features = np.array([side.features for side in both])
+        rings = np.array([side.ring for side in both])
         sides, views, rigid = self._shortlist(features, among)
 
         # A symmetric outline fits at several starting points. Prefer the one that needs the least stretch.
@@ -115,7 +116,8 @@ class Views:
             weighted = slopes.T / (1 + (gaps / 0.1) ** 2)
             affine[:2] += np.linalg.solve(weighted @ slopes + np.eye(6), weighted @ gaps).reshape(2, 3)
         placed, source = signature.picture_from_white @ affine, self.picture_from_white[view]
-        axes, source_axes = (1, 1j) @ placed[:2, :2], (1, 1j * np.sign(np.linalg.det(placed))) @ source[:2, :2]
+        axes = (1, 1j) @ placed[:2, :2]
+        source_axes = (1, 1j * np.sign(np.linalg.det(placed))) @ source[:2, :2]
         similar = source_axes * np.vdot(source_axes, axes) / np.vdot(source_axes, source_axes)
         if np.linalg.norm(axes - similar) < resolution:
             placed[:2, :2] = similar.real, similar.imag

@@ -46,7 +46,8 @@ class Capture:
 
     def __init__(self, camera: Camera, motion: Motion, settings: Settings, calibration: Calibration | None) -> None:
         self.camera, self._motion, self._settings, self._calibration = camera, motion, settings, calibration
-        self._layout, self._delay = motion.guard.layout, calibration.camera_delay if calibration else 0.0
+        self._layout = motion.guard.layout
+        self._delay = calibration.camera_delay if calibration else 0.0
         self._fingers, self._path = FingerFinder(), settings.camera_memory_path
         self._witness: tuple[Image, Pose] | None = None
         self.latest: Frame | None = None
@@ -138,7 +139,9 @@ class Capture:
     def _posture_at(self, time: float, readings: deque[tuple[Reading, Array]]) -> tuple[Array, Array] | None:
         """The joints and their approach, from the readings on either side of that time."""
         for i in range(len(readings) - 1, 0, -1):
-            (before, behind), (after, ahead), earlier = readings[i - 1], readings[i], readings[max(i - 2, 0)][0]
+            before, behind = readings[i - 1]
+            after, ahead = readings[i]
+            earlier = readings[max(i - 2, 0)][0]
             if before.time <= time <= after.time:
                 gap, travel = after.time - before.time, after.joints - before.joints
                 # Steady motion interpolates exactly, so the doubt comes from the change of speed.

@@ -128,7 +128,9 @@ def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> 
 
 
 def _in_motion(station: Station, tune: bool) -> Iterator[Finding]:
-    topic, planner, layout = "calibration" if station.calibration else "camera", station.planner, station.layout
+    topic = "calibration" if station.calibration else "camera"
+    planner = station.planner
+    layout = station.layout
     try:
         slants = [(math.cos(i * math.pi / 4), math.sin(i * math.pi / 4), 1 + i % 2) for i in range(8)]
         views = planner.tour(list(dict.fromkeys(planner.nearest(slant) for slant in slants)))

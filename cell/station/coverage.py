@@ -43,7 +43,8 @@ class Coverage:
 
     @classmethod
     def of(cls, cameras: Sequence[Pose], spot: ArrayLike = (0, 0, 0)) -> Coverage:
-        directions, around = directions_of(cameras, spot), np.arange(len(SIDES)) * 2 * np.pi / len(SIDES)
+        directions = directions_of(cameras, spot)
+        around = np.arange(len(SIDES)) * 2 * np.pi / len(SIDES)
         facing = directions[:, :2] @ (np.cos(around), np.sin(around)) > FACING
         near = hemisphere(500, math.radians(20)) @ directions.T > NEAR
         return cls(facing.sum(axis=0), float(near.any(axis=1).mean()))
@@ -57,7 +58,8 @@ class Coverage:
         """The yaw to give the part, from how it lies in this coverage, so that `scan` (default: the same views again)
         shows the most new sides. Anticlockwise from above; None if no turn shows anything new.
         """
-        wanted, offered = np.maximum(VIEWS_A_SIDE - self.views_a_side, 0), (scan or self).views_a_side
+        wanted = np.maximum(VIEWS_A_SIDE - self.views_a_side, 0)
+        offered = (scan or self).views_a_side
         steps = (4, 3, -3, 2, -2, 1, -1)
         gains = [np.minimum(wanted, np.roll(offered, -step)).sum() for step in steps]
         return steps[np.argmax(gains)] * 2 * math.pi / len(SIDES) if max(gains) else None

@@ -90,7 +90,8 @@ def _matches(one: Array, other: Array) -> Iterator[tuple[Array, Array | None, bo
             continue
         around = np.nan_to_num(other[row - REACH : row + TILE + REACH, column - REACH : column + TILE + REACH])
         likeness = cv2.matchTemplate(around, one[tile], cv2.TM_CCOEFF_NORMED).ravel()
-        best, is_marked = np.argmax(likeness - handicap), bool(np.median(np.abs(one[tile])) > FAINTEST)
+        best = np.argmax(likeness - handicap)
+        is_marked = bool(np.median(np.abs(one[tile])) > FAINTEST)
         yield np.add((column, row), TILE / 2), offsets[:, best] if likeness[best] > LIKENESS else None, is_marked
 
 

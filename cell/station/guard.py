@@ -38,8 +38,10 @@ class Guard:
     def __init__(self, layout: Layout) -> None:
         self.layout, self.chain = layout, layout.chain
         capsules = [*layout.body.capsules, *layout.hand]
-        names, hand = [capsule.name for capsule in capsules], {capsule.name for capsule in layout.hand}
-        self._links, self._radii = [capsule.link for capsule in capsules], np.array([c.radius for c in capsules])
+        names = [capsule.name for capsule in capsules]
+        hand = {capsule.name for capsule in layout.hand}
+        self._links = [capsule.link for capsule in capsules]
+        self._radii = np.array([c.radius for c in capsules])
         self._ends = np.array([np.vstack([capsule.ends.T, (1, 1)]) for capsule in capsules])
         self._pairs = np.array(list(combinations(range(len(names)), 2)))
         obstacles = ["the table", "the parts in the work area", *layout.keep_out]

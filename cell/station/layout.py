@@ -104,7 +104,8 @@ def _fitted(body: Body, settings: Settings, calibration: Calibration | None) -> 
         if name.lower() not in names:
             raise InputError(f"{settings.source}: safety.joint_limits.{name} is no joint. {choices(name, chain.names)}")
         i = names.index(name.lower())
-        lower[i], upper[i] = max(lower[i], min(limits) * body.units[i]), min(upper[i], max(limits) * body.units[i])
+        lower[i] = max(lower[i], min(limits) * body.units[i])
+        upper[i] = min(upper[i], max(limits) * body.units[i])
         if lower[i] >= upper[i]:
             raise InputError(f"{settings.source}: safety.joint_limits.{name} leaves that joint no room. Widen it.")
     if safety.rest and len(safety.rest) != len(chain):

@@ -42,7 +42,8 @@ class Survey:
     def __str__(self) -> str:
         if not len(self.missed):
             return f"{len(self.views)} view(s) show the whole work area."
-        (left, near, _), (right, far, _) = self.missed.min(axis=0) * 1000, self.missed.max(axis=0) * 1000
+        left, near, _ = self.missed.min(axis=0) * 1000
+        right, far, _ = self.missed.max(axis=0) * 1000
         return (
             f"The camera cannot see {1 - self.share_seen:.0%} of the work area, "
             f"within x {left:.0f} to {right:.0f} mm and y {near:.0f} to {far:.0f} mm."
@@ -54,7 +55,9 @@ class Planner:
 
     def __init__(self, guard: Guard, scan: Scan) -> None:
         self.guard, self.layout = guard, guard.layout
-        self.count, self.distance, self.lowest = scan.views, scan.distance_mm / 1000, math.radians(scan.lowest_deg)
+        self.count = scan.views
+        self.distance = scan.distance_mm / 1000
+        self.lowest = math.radians(scan.lowest_deg)
         lens = self.layout.lens
         self._aim_slack = max(math.atan(min(lens.width, lens.height) / 2 / lens.focal) - PART_ANGLE, 0.03)
         self._reachable: dict[tuple[float, ...], list[View]] = {}

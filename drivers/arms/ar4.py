@@ -112,7 +112,8 @@ class Ar4(SerialArm):
         ]
         limits = np.radians([(-170, 170), (-42, 90), (-89, 52), (-j4, j4), (-105, 105), (-j6, j6)])
         chain = Chain.from_dh(np.multiply(rows, (np.pi / 180, 1e-3, 1e-3, np.pi / 180)), limits, modified=True)
-        top_speeds, rest = np.radians(TOP_STEP_RATE / STEPS_PER_DEGREE), np.radians([0, 0, 0, 0, 45, 0])
+        top_speeds = np.radians(TOP_STEP_RATE / STEPS_PER_DEGREE)
+        rest = np.radians([0, 0, 0, 0, 45, 0])
         return Body(chain, top_speeds, capsules_of(chain, SHAPE), rest, sample_time=TELEMETRY_TIME)
 
     def _greet(self) -> None:

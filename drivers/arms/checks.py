@@ -81,7 +81,8 @@ class Move:
     sent: int = 1
 
     def check_limits(self, body: Body, joints: Array, tolerance: float) -> None:
-        lower, upper = np.minimum(body.chain.lower, self.start), np.maximum(body.chain.upper, self.start)
+        lower = np.minimum(body.chain.lower, self.start)
+        upper = np.maximum(body.chain.upper, self.start)
         for i in np.flatnonzero(np.maximum(lower - joints, joints - upper) > tolerance * body.units):
             raise DeviceError(
                 f"{body.chain.names[i]} ran past its limit, to {body.quote(i, joints[i])}, and the arm was stopped. "

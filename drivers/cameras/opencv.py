@@ -114,7 +114,8 @@ class OpenCvCamera:
             raise DeviceError(self._why_not_open())
         if not self._is_stream:
             size = [(cv2.CAP_PROP_FRAME_WIDTH, self.settings.width), (cv2.CAP_PROP_FRAME_HEIGHT, self.settings.height)]
-            codec, rate = (cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG")), (cv2.CAP_PROP_FPS, self.settings.fps)
+            codec = (cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+            rate = (cv2.CAP_PROP_FPS, self.settings.fps)
             for setting in [rate, *size, codec] if capture.getBackendName() == "DSHOW" else [codec, *size, rate]:
                 capture.set(*setting)
         return capture

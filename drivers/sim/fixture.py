@@ -35,7 +35,8 @@ def sim_cell(request: pytest.FixtureRequest) -> Iterator[SimCell]:
 
     marker = request.node.get_closest_marker("sim_cell")
     options = dict(marker.kwargs) if marker else {}
-    arm, config = options.pop("arm", marker.args[0] if marker and marker.args else "sim"), options.pop("config", None)
+    arm = options.pop("arm", marker.args[0] if marker and marker.args else "sim")
+    config = options.pop("config", None)
     settings = Settings.load(request.config.rootpath / config) if config else Settings.simulated(arm)
     with open_cell(settings.as_simulated(**options)) as station:
         yield SimCell(station)

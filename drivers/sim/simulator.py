@@ -158,7 +158,8 @@ class Simulator:
         return [f"{hit} at {time:.0f} s" for hit, time in self._hits.items()]
 
     def world(self, time: float | None = None) -> World:
-        time, z = self.clock.now() if time is None else time, self._layout.table_z
+        time = self.clock.now() if time is None else time
+        z = self._layout.table_z
         with self._lock:
             placings = next((placings for since, placings in reversed(self._past) if since <= time), self._past[0][1])
         bodies = []
@@ -189,7 +190,8 @@ class Simulator:
         )
 
     def _light(self, arrival: float) -> Array:
-        time, shutter = arrival - self._chosen.camera_delay_ms / 1000, self._chosen.shutter_ms / 1000
+        time = arrival - self._chosen.camera_delay_ms / 1000
+        shutter = self._chosen.shutter_ms / 1000
         if time - self._checked_until > 100:  # before the emulator forgets
             self._check_contacts()
         moments = time + shutter * np.linspace(-0.4, 0.4, 5) if shutter else [time]

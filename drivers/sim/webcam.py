@@ -80,7 +80,8 @@ class Webcam:
             self.faults.remove("C5")
             self.clock.sleep(10.0)
             return True
-        due, room = int(self.clock.now() * self.fps + 1e-6), QUEUE + 3 * ("C2" in self.faults) - len(self._queue)
+        due = int(self.clock.now() * self.fps + 1e-6)
+        room = QUEUE + 3 * ("C2" in self.faults) - len(self._queue)
         self._queue.extend(range(self._tick + 1, min(due, self._tick + room) + 1))
         self._tick = max(due, self._tick)
         if not self._queue:

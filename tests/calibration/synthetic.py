@@ -42,10 +42,8 @@ def views(poses=None, *, board=BOARD, lens=LENS, seed=0, noise=0.1, position=1e-
 
 
 def frames(poses, board=BOARD, flange_from_camera=FLANGE_FROM_CAMERA, world=None):
-    renderer, world = (
-        Renderer(LENS),
-        world or World(sheet=Sheet(board.picture(), board.size[0] + board.square, 0.25, 0.05)),
-    )
+    renderer = Renderer(LENS)
+    world = world or World(sheet=Sheet(board.picture(), board.size[0] + board.square, 0.25, 0.05))
     rendered = [Frame(renderer.frame(world, pose).image, name=f"{i}.png") for i, pose in enumerate(poses)]
     camera_from_flange = flange_from_camera.inverse()
     return [replace(f, base_from_flange=pose @ camera_from_flange) for f, pose in zip(rendered, poses, strict=True)]

@@ -58,10 +58,8 @@ def test_the_page_has_its_true_size_and_too_large_a_board_is_refused():
 def test_corners_are_found_to_a_twentieth_of_a_pixel(board):
     poses = cameras(2, distance=0.3)
     for pose, frame in zip(poses, frames(poses, board), strict=True):
-        true, found = (
-            LENS.project((pose.inverse() @ BASE_FROM_BOARD).apply(board.corners)),
-            find_corners(frame.image, board),
-        )
+        true = LENS.project((pose.inverse() @ BASE_FROM_BOARD).apply(board.corners))
+        found = find_corners(frame.image, board)
         assert np.isfinite(found).mean() > 0.9
         assert min(np.sqrt(np.nanmean((order - true) ** 2)) for order in (found, found[::-1])) < 0.05
 

@@ -36,10 +36,8 @@ def in_millimetres(poses):
 
 def held_by_the_hand(poses):
     """The poses of an arm that shows the same pictures of the board to a camera on a stand."""
-    base_from_camera, flange_from_board = (
-        Pose.from_rotvec((2, 0, 1), (0.6, 0.1, 0.4)),
-        Pose.from_translation((0, 0, 0.08)),
-    )
+    base_from_camera = Pose.from_rotvec((2, 0, 1), (0.6, 0.1, 0.4))
+    flange_from_board = Pose.from_translation((0, 0, 0.08))
     camera_from_board = np.linalg.inv(poses @ FLANGE_FROM_CAMERA.matrix) @ BASE_FROM_BOARD.matrix
     return base_from_camera.matrix @ camera_from_board @ flange_from_board.inverse().matrix
 

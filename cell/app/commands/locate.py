@@ -54,7 +54,8 @@ def command(
     """
     check_report(report)
     check_outputs(overwrite, report, record)
-    models, convention = load_models(model), vendors.pose_format(pose_format) if pose_format else None
+    models = load_models(model)
+    convention = vendors.pose_format(pose_format) if pose_format else None
     if run:
         refuse_options("to a run", hover=hover, record=record, dry_run=dry_run)
         if distances and not 0 < distances[0] <= distances[1] <= 100 * distances[0] < float("inf"):

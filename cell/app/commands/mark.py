@@ -52,7 +52,8 @@ def command(
     overwrite
         Replace the mark if it exists.
     """
-    part, convention = Model.load(model), vendors.pose_format(pose_format) if pose_format else None
+    part = Model.load(model)
+    convention = vendors.pose_format(pose_format) if pose_format else None
     if remove:
         refuse_options("with --remove", pose=pose, seen=seen, as_scanned=as_scanned)
         marks.without_mark(part, name).save(model)
@@ -68,9 +69,11 @@ def command(
     if pose is None:
         with Bench(config) as bench:
             joints = bench.connect_arm().joints()
-            base_from_flange, tool = bench.layout.chain.forward(joints), bench.settings.tool.length_mm / 1000
+            base_from_flange = bench.layout.chain.forward(joints)
+            tool = bench.settings.tool.length_mm / 1000
     else:
-        base_from_flange, tool = (convention or vendors.pose_format("ros")).parse(pose), marks.LONGEST_TOOL
+        base_from_flange = (convention or vendors.pose_format("ros")).parse(pose)
+        tool = marks.LONGEST_TOOL
     marked = marks.with_mark(part, name, base_from_flange, lying.base_from_part, tool)
     marked.save(model)
     if as_json:

@@ -75,7 +75,8 @@ def train(
     if as_json:
         emit({"model": str(out), "method": method, "examples": counts})
     else:
-        kinds, outlines = counted(len(counts), "class", "classes"), counted(sum(counts.values()), "outline")
+        kinds = counted(len(counts), "class", "classes")
+        outlines = counted(sum(counts.values()), "outline")
         stdout.print(f"Learned {kinds} from {outlines}, and wrote {out}.")
 
 

@@ -45,7 +45,8 @@ def command(
     """
     check_report(report)
     check_outputs(overwrite, report, record)
-    models, convention = load_models(model), vendors.pose_format(pose_format) if pose_format else None
+    models = load_models(model)
+    convention = vendors.pose_format(pose_format) if pose_format else None
     if run:
         refuse_options("to a run", seconds=seconds, stay=stay, record=record, dry_run=dry_run)
         job = track_run(open_run(run, camera=camera, calibration=calibration), models, table_z=table_z)

@@ -63,7 +63,9 @@ class Desk:
         self.errands = queue.SimpleQueue[Callable[[], None]]()
         """Small things to do in the cell's thread, even between the steps of a job."""
         self._shifts, self._numbers = queue.SimpleQueue[Shift](), itertools.count(1)
-        self._closing, self._lock, self._devices = threading.Event(), threading.RLock(), threading.Lock()
+        self._closing = threading.Event()
+        self._lock = threading.RLock()
+        self._devices = threading.Lock()
         self._halts: list[threading.Thread] = []
         self.begin(Shift("Connecting", self.connect))
 

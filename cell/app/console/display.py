@@ -126,7 +126,8 @@ class Display(logging.Handler, Listener):
                 scan.add(frame, learner.views, model.base_from_part.apply(model.centre) if spot is None else spot)
                 self.show_scene(views.scene(model, scan.towards, growing=True))
                 self._linger(lambda: scan_overlay(frame, model), f"{len(model.edges)} edges so far")
-                self.stage, self.progress = f"View {learner.views} of {planned}", learner.views / planned
+                self.stage = f"View {learner.views} of {planned}"
+                self.progress = learner.views / planned
             case Turn(angle) if self._scan and event.done.is_set():
                 self._scan.turn(angle)
             case Learned(model):
@@ -164,7 +165,8 @@ class _Scan:
         self._now = directions_of(self._cameras, spot)
 
     def turn(self, angle: float) -> None:
-        self._earlier, self._now = Pose.from_rotvec((0, 0, angle)).apply(self.towards), np.empty((0, 3))
+        self._earlier = Pose.from_rotvec((0, 0, angle)).apply(self.towards)
+        self._now = np.empty((0, 3))
         self._turned += angle
 
     def as_first(self) -> Array:

@@ -38,7 +38,8 @@ def recording_path(folder: Path, name: str) -> Path:
 class Playback:
     def __init__(self, path: Path) -> None:
         self.recording = recording = Recording(path)
-        self.models, self.sightings = attached_models(recording), list(recorded_sightings(recording))
+        self.models = attached_models(recording)
+        self.sightings = list(recorded_sightings(recording))
         self.learned = next(iter(attached_models(recording, LEARNED)), None)
         self._first_scan = scans_in(recording)[0] if not self.models else range(0)
 

@@ -31,7 +31,8 @@ def cell_view(station: Station) -> dict[str, Any]:
 
 def arm_view(station: Station, reading: Reading) -> dict[str, Any]:
     body, chain = station.layout.body, station.layout.chain
-    shares, flange = (reading.joints - chain.lower) / (chain.upper - chain.lower), chain.forward(reading.joints)
+    shares = (reading.joints - chain.lower) / (chain.upper - chain.lower)
+    flange = chain.forward(reading.joints)
     return {
         "moving": reading.moving,
         "joints": [

@@ -25,7 +25,8 @@ def read_bop(path: Path, reading: Reading, size: Size | None = None) -> list[Vie
 
 
 def _base_from_camera(entry: dict[str, Any], suffix: str) -> Pose:
-    rotation, translation_mm = np.reshape(entry[f"cam_R_{suffix}"], (3, 3)), np.ravel(entry[f"cam_t_{suffix}"])
+    rotation = np.reshape(entry[f"cam_R_{suffix}"], (3, 3))
+    translation_mm = np.ravel(entry[f"cam_t_{suffix}"])
     return Pose.from_matrix(np.column_stack([rotation, translation_mm / 1000])).inverse()
 
 

@@ -75,7 +75,9 @@ def read_poses(path: Path, reading: Reading | None = None) -> list[PoseRow]:
 
 def poses_as_rows(rows: Sequence[PoseRow]) -> Iterator[list[Any]]:
     """The header and the rows of a `poses.csv`."""
-    preset, named, timed = POSE_FORMATS["ros"], rows[0].picture is not None, rows[0].time is not None
+    preset = POSE_FORMATS["ros"]
+    named = rows[0].picture is not None
+    timed = rows[0].time is not None
     yield [*["image"] * named, *preset.columns, *["time"] * timed]
     for row in rows:
         yield [*[as_text(row.picture or "")] * named, *preset.from_pose(row.pose), *[row.time] * timed]

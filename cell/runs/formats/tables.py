@@ -62,7 +62,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] = lambda _: Fa
     rows: list[Row] = []
     recognised = False
     for number, line in enumerate(lines, start=1):
-        cells, is_comment = _split(line.lstrip("#%"), separator), line.lstrip(' "').startswith(("#", "%", "```"))
+        cells = _split(line.lstrip("#%"), separator)
+        is_comment = line.lstrip(' "').startswith(("#", "%", "```"))
         if not any(cells) or cells == header:
             continue
         if not recognised and is_header(cells):

@@ -156,7 +156,8 @@ class GrblFirmware(Firmware):
 
     def _gcode(self, line: str) -> int:
         words = [(letter, float(number)) for letter, number in WORD.findall(line)]
-        codes, values = {n for letter, n in words if letter == "G"}, {k: n for k, n in words if k != "G"}
+        codes = {n for letter, n in words if letter == "G"}
+        values = {k: n for k, n in words if k != "G"}
         if WORD.sub("", line):
             return 1
         if codes - {1, 4, 21, 53, 90, 94} or set(values) - {*LETTERS[: self._count], "F", "P"}:
@@ -167,7 +168,8 @@ class GrblFirmware(Firmware):
                 return 22
             goal = (self._moves[-1][0] if self._moves else self.mechanics.goal) - self._origin
             for letter in moved:
-                i, offset = self._letters.index(letter), 0 if 53 in codes else WORK_OFFSET[LETTERS.index(letter)]
+                i = self._letters.index(letter)
+                offset = 0 if 53 in codes else WORK_OFFSET[LETTERS.index(letter)]
                 goal[i] = (values[letter] + offset) * self.body.units[i]
             if ((goal < self.body.chain.lower - 1e-5) | (goal > self.body.chain.upper + 1e-5)).any():
                 self._alarm(2)

@@ -50,7 +50,8 @@ class Stroke:
         if time >= self.ends:
             return self.goal
         durations = np.maximum(self.durations, 1e-9)
-        t, ramp = np.clip(time - self.began, 0, durations), np.minimum(max(self.ramp, 1e-9), durations / 2)
+        t = np.clip(time - self.began, 0, durations)
+        ramp = np.minimum(max(self.ramp, 1e-9), durations / 2)
         rising, falling = np.minimum(t, ramp), np.maximum(t - durations + ramp, 0)
         share = (t - rising + (rising**2 - falling**2) / (2 * ramp)) / (durations - ramp)
         return self.start + (self.goal - self.start) * share

@@ -45,7 +45,8 @@ class Calibrate(Task):
             desk.connect(calibrated=False)
             if (station := desk.cell()).simulation:
                 lay_board(station.simulation, board)
-            recording, thickness = new_recording(settings, "calibrate"), self.thickness_mm * MILLIMETRE
+            recording = new_recording(settings, "calibrate")
+            thickness = self.thickness_mm * MILLIMETRE
             job = calibrate_live(station, board, recording, views=self.views, thickness=thickness, stop=desk.ending)
             if isinstance(result := _follow(desk, job), Calibrated):
                 result.calibration.save(path)
@@ -71,7 +72,8 @@ class Learn(Task):
         name, station = checked_name(self.name.strip(), "part"), desk.cell()
         if name in desk.library.shelves().models and not self.add:
             raise InputError(f"The library has a part {name!r} already. Choose another name, or add a scan to it.")
-        resume, path = desk.library.model(name) if self.add else None, new_recording(station.settings, "learn")
+        resume = desk.library.model(name) if self.add else None
+        path = new_recording(station.settings, "learn")
         job = learn_live(station, name, path, views=self.views, resume=resume, turns=self.turns, stop=desk.ending)
         _learn(desk, job)
 
@@ -135,7 +137,8 @@ class Replay(Task):
 def _follow(desk: Desk, job: Iterator[Any], *, live: bool = True) -> object:
     """Show a job's events, put its requests to the operator, and return its last result."""
     events: Any = job
-    spot, result = desk.cell().layout.spot if live else None, None
+    spot = desk.cell().layout.spot if live else None
+    result = None
     with closing(events):
         for event in events:
             if isinstance(event, Turn):

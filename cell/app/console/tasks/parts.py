@@ -23,7 +23,8 @@ class Mark(Task):
             return
         lying = marks.last_seen(model, desk.recordings)
         if self.pose.strip():
-            base_from_flange, tool = pose_format(self.pose_format).parse(self.pose), marks.LONGEST_TOOL
+            base_from_flange = pose_format(self.pose_format).parse(self.pose)
+            tool = marks.LONGEST_TOOL
         else:
             station = desk.cell()
             base_from_flange = station.layout.chain.forward(station.motion.joints())
