@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from threading import Event
@@ -32,6 +33,8 @@ from cell.station.simulation import Simulation
 from cell.station.station import Station
 
 MOST_VIEWS, MOST_TURNS = 500, 3
+LEARNED_AT_REST = 12
+"""The first views load or compile the learner's kernels, which would starve the thread that watches over a move."""
 UNMOVED = 0.015  # of the part's diameter
 SAME_VIEW = 0.005  # metres between two cameras
 
@@ -69,11 +72,11 @@ def learn_live(
     given = [resume] if resume and not earlier else []
     options = {"table_z": learner.table_z, "overwrite": overwrite, "resume": continuing}
     with recorded(station, recording, job, given, **options) as recorder:
-        session = _Session(station, recorder, lesson, learner, views, stop)
+        scanning = _Scanning(station, recorder, lesson, learner, views, stop)
         yield Stage("Scanning")
         if earlier:
-            yield from session.catch_up(earlier)
-        yield from session.scan_all_sides(turns)
+            yield from scanning.catch_up(earlier)
+        yield from scanning.scan_all_sides(turns)
         if stopped(stop):
             return
         learned = lesson.result()
@@ -90,7 +93,7 @@ def turn_parts(simulation: Simulation, turn: Turn) -> None:
 
 
 @dataclass(eq=False)
-class _Session:
+class _Scanning:
     station: Station
     recorder: Recorder
     lesson: Lesson
@@ -152,11 +155,22 @@ class _Session:
         else:
             left = [view for view in _plan(station, self.most) if not self._has_taken(view)]
             frames, planned = station.visit(left, "scan"), len(self.cameras) + len(left)
-        while self.learner.improving and not stopped(self.stop) and (frame := next(frames, None)):
-            with stored_meanwhile(self.recorder, frame):
-                (folded,) = self._fold([frame], planned)
-            yield folded
+        yield from self._learn_on_the_way(frames, planned)
         return not stopped(self.stop) and (yield from self.lesson.absorb(self.learner, optional=self.number > 0))
+
+    def _learn_on_the_way(self, frames: Iterator[Frame], planned: int) -> Iterator[Progress]:
+        """Threads store and learn a view while the arm goes to the next. Both are done before the view is reported.
+
+        The arm stays with this thread, where Ctrl-C arrives.
+        """
+        ahead = None
+        while not stopped(self.stop) and (ahead or self.learner.improving) and (frame := ahead or next(frames, None)):
+            by_hand = self.station.motion.manual  # the operator waits for the report before moving on
+            sets_off = self.learner.improving and self.learner.views >= LEARNED_AT_REST and not by_hand
+            with stored_meanwhile(self.recorder, frame), ThreadPoolExecutor(1, "learner") as thread:
+                learning = thread.submit(list, self._fold([frame], planned))
+                ahead = next(frames, None) if sets_off else None
+            yield from learning.result()
 
     def _fold(self, frames: Iterable[Frame], planned: int) -> Iterator[Progress]:
         for folded in self.lesson.fold(self.learner, frames, planned, self.stop):

@@ -13,7 +13,7 @@ from cell.jobs.demo import Truth
 from cell.jobs.events import Folded, Found, Learned, Notice, Turn
 from cell.jobs.find_live import locate_live, track_live
 from cell.jobs.learn import learn_runs, scans_in
-from cell.jobs.learn_live import learn_live, turn_parts
+from cell.jobs.learn_live import LEARNED_AT_REST, learn_live, turn_parts
 from cell.jobs.marks import seen_in
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
@@ -75,15 +75,18 @@ def test_an_interrupted_scan_goes_on_unless_the_part_has_moved(sim_cell, path, m
     assert np.array_equal(list(learn_runs([Recording(path)], "clamp"))[-1].model.edges, events[-1].model.edges)
 
 
-def test_a_fault_keeps_the_views_taken_so_far(sim_cell, path):
+def test_later_views_are_learned_on_the_way_to_the_next_and_a_fault_keeps_every_view_taken(sim_cell, path):
     sim_cell.place("clamp")
     job = learn_live(sim_cell.station, "clamp", path)
-    taken = of_kind(Folded, islice(job, 4))
+    reports = islice((event for event in job if isinstance(event, Folded)), LEARNED_AT_REST + 2)
+    has_gone_on = [event.frame is not sim_cell.station.capture.latest for event in reports]
+    assert has_gone_on == [False] * LEARNED_AT_REST + [True] * 2
     sim_cell.inject("unplugged")
     with pytest.raises(DeviceError):
         list(job)
     recording = Recording(path)
-    assert (len(recording), recording.complete) == (len(taken), True)
+    assert (len(recording), recording.complete) == (len(has_gone_on) + 1, True)
+    assert np.array_equal(recording[-1].image, sim_cell.station.capture.latest.image)
     assert any(traffic.sent for traffic in recording.serial())
 
 
