@@ -36,6 +36,13 @@ def refuse_to_overwrite(path: Path, overwrite: bool) -> None:
         raise InputError(f"{path} exists already. Choose another name, or pass --overwrite.")
 
 
+def refuse_to_destroy(out: Path, *sources: Path | None) -> None:
+    """Even --overwrite must not replace what the output is made from."""
+    for source in sources:
+        if source and source.resolve().is_relative_to(out.resolve()):
+            raise InputError(f"Writing {out} would destroy {source}. Choose another --out.")
+
+
 @contextmanager
 def progress(activity: str) -> Iterator[Status]:
     """A spinner on stderr for a long job. It also says when kernels are being compiled."""

@@ -1,4 +1,5 @@
 import json
+import shutil
 from threading import Event
 
 import cv2
@@ -18,6 +19,7 @@ from cell.station.opening import open_cell
 from cell.station.settings import Settings
 from tests.calibration import synthetic
 from tests.jobs.calibration_trials import base_errors, calibrated, rms
+from tests.jobs.shared import cell, write_cell
 
 BOARD = Board.parse("charuco:7x5:28:21:4X4_50")
 
@@ -66,6 +68,16 @@ def test_the_recording_gives_the_same_calibration_again(so101, capsys):
     assert again.made_on == result.calibration.made_on == "simulated so101"
     assert again.camera_delay == pytest.approx(result.calibration.camera_delay, abs=1e-6)
     assert cv2.imread(str(folder / "again-residuals.png")).std() > 10
+
+
+def test_no_output_replaces_what_the_calibration_is_made_from(so101, here, capsys):
+    shutil.copy(so101[0] / "run.mcap", here)
+    write_cell()
+    before = {path: path.read_bytes() for path in here.iterdir()}
+    for words in (["run.mcap", "--out", "run.mcap"], ["--out", "cell.yaml"], ["--out", "a.mcap", "--record", "a.mcap"]):
+        assert cell("calibrate", *words, "--overwrite") == (2, [])
+    assert capsys.readouterr().err.count("would destroy") == 2
+    assert {path: path.read_bytes() for path in here.iterdir()} == before
 
 
 def test_a_turntable_that_cannot_reveal_the_mount_is_still_made_consistent(tmp_path):

@@ -8,18 +8,18 @@ import numpy as np
 from cyclopts import Parameter
 
 from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes, operator
-from cell.app.options import Report, refuse_options
-from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_overwrite, stderr, stdout
+from cell.app.options import Record, Report, refuse_options
+from cell.app.output import AsJson, Overwrite, emit, progress, refuse_to_destroy, stderr, stdout
 from cell.app.watching import check_outputs, check_report
 from cell.calibration.board import DEFAULT_BOARD, Board
 from cell.calibration.calibration import Calibration
 from cell.calibration.solve import Calibrated
 from cell.core.errors import CellError, InputError
 from cell.core.files import atomic_write
+from cell.core.units import DEGREE, MILLIMETRE
 from cell.jobs.calibrate import Progress, Viewed, calibrate_run
 from cell.jobs.events import Stage
 
-MILLIMETRE, DEGREE = 1e-3, np.pi / 180
 _GRADES = {0.003: "very good", 0.015: "usual for a hobby arm", np.inf: "poor"}
 
 
@@ -31,7 +31,7 @@ def command(
     out: Path | None = None,
     thickness_mm: float | None = None,
     views: int | None = None,
-    record: Path | None = None,
+    record: Record = None,
     picture: Annotated[bool, Parameter(show_default=False)] = True,
     config: Config = DEFAULT_CONFIG,
     yes: Yes = False,
@@ -55,13 +55,10 @@ def command(
         The thickness of the plate that the board is glued to.
     views
         How many views the arm takes; 30 by default.
-    record
-        The recording of a live calibration. By default it goes in recordings/, beside the settings.
     picture
         Draw the residuals, in a PNG file beside the calibration.
     """
     check_report(report)
-    check_outputs(overwrite, report)
     pattern = None if board is None else Board.parse(board)
     if thickness_mm is not None and not 0 <= thickness_mm <= 200:
         raise InputError(f"--thickness-mm is {thickness_mm}. Give 0 to 200.")
@@ -70,7 +67,9 @@ def command(
         from cell.runs.run import open_run
 
         refuse_options("to a run", views=views, record=record, yes=yes, dry_run=dry_run)
-        refuse_to_overwrite(out := out or Path("calibration.yaml"), overwrite)
+        out = out or Path("calibration.yaml")
+        check_outputs(overwrite, out, report)
+        refuse_to_destroy(out, run)
         result = _follow(calibrate_run(open_run(run, flange_poses=True), pattern, thickness=thickness))
     else:
         from cell.jobs.calibration_live import VIEWS, calibrate_live, lay_board
@@ -80,9 +79,10 @@ def command(
         from cell.station.settings import Settings
 
         settings, pattern = Settings.load(config), pattern or Board.parse(DEFAULT_BOARD)
-        refuse_to_overwrite(out := out or settings.calibration_path or settings.beside("calibration.yaml"), overwrite)
+        out = out or settings.calibration_path or settings.beside("calibration.yaml")
         record = record or new_recording(settings, "calibrate")
-        refuse_to_overwrite(record, overwrite)
+        check_outputs(overwrite, out, record, report)
+        refuse_to_destroy(out, config)
         with open_cell(settings, confirm=operator(yes), dry_run=dry_run, calibrated=False) as station:
             if station.simulation:
                 lay_board(station.simulation, pattern)
@@ -100,22 +100,24 @@ def command(
 
     result.calibration.save(out)
     residuals = out.with_name(f"{out.stem}-residuals.png") if picture else None
-    if residuals:
+    if residuals or report:
         from cell.calibration.residuals import residual_picture  # matplotlib is slow to load
 
+        png = residual_picture(result)
+    if residuals:
         with atomic_write(residuals) as file:
-            file.write(residual_picture(result))
+            file.write(png)
+    verdict = "\n".join(_verdict_lines(result))
     if as_json:
         emit(_fields(result.calibration) | {"path": str(out), "residuals": residuals and str(residuals)})
     else:
-        stdout.print("\n".join(_report(result)))
+        stdout.print(verdict)
         stdout.print(f"Wrote {out}{f' and {residuals}' if residuals else ''}.")
     if report:
         from cell.app.reports import Figure, Section, write_report
-        from cell.calibration.residuals import residual_picture
 
-        figure = Figure(residual_picture(result), "What the fit leaves unexplained", "png")
-        write_report(report, "Calibration", [Section("The fit", figures=[figure], text="\n".join(_report(result)))])
+        figure = Figure(png, "What the fit leaves unexplained", "png")
+        write_report(report, "Calibration", [Section("The fit", figures=[figure], text=verdict)])
         stderr.print(f"Wrote {report}.")
 
 
@@ -138,7 +140,7 @@ def _fields(calibration: Calibration) -> dict[str, Any]:
     return {"camera_matrix": lens.matrix, "distortion": lens.distortion, **document, "table_z": calibration.table_z}
 
 
-def _report(result: Calibrated) -> Iterator[str]:
+def _verdict_lines(result: Calibrated) -> Iterator[str]:
     calibration, chain = result.calibration, result.fit.views.chain
     lens, mount, verdict = calibration.lens, calibration.flange_from_camera, calibration.verdict
     assert verdict

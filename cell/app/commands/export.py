@@ -6,7 +6,7 @@ from typing import Annotated, Literal, get_args
 from cyclopts import Parameter
 
 from cell.app.options import Flag, TableZ
-from cell.app.output import Overwrite, progress, refuse_to_overwrite, stderr, stdout
+from cell.app.output import Overwrite, progress, refuse_to_destroy, refuse_to_overwrite, stderr, stdout
 from cell.core.errors import InputError
 from cell.runs import exporting
 from cell.runs.formats import sightings, vendors
@@ -73,8 +73,7 @@ def command(
         For a video, track these parts. By default it shows the recorded results.
     """
     refuse_to_overwrite(out, overwrite)
-    if file.resolve().is_relative_to(out.resolve()):
-        raise InputError(f"Writing {out} would destroy {file}. Choose another --out.")
+    refuse_to_destroy(out, file)
     kind = kind or BY_SUFFIX.get(out.suffix.lower())
     if file.suffix.lower() == ".npz" and kind not in ("ply", "obj"):
         raise InputError(f"{file} is a model, which exports as PLY or OBJ. End --out with .ply or .obj.")

@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from cell.app.live import DEFAULT_CONFIG, Config, DryRun, Yes
 from cell.app.options import Box, CalibrationFile, Camera, Record, Report, TableZ, refuse_options
-from cell.app.output import AsJson, Overwrite, emit, stderr, stdout
+from cell.app.output import AsJson, Overwrite, emit, refuse_to_destroy, stderr, stdout
 from cell.app.watching import check_outputs, check_report, watched
 from cell.app.wording import as_table, learned_facts
 from cell.core.errors import InputError
@@ -66,12 +66,12 @@ def command(
         The recording of an interrupted scan, to go on with.
     """
     earlier = Model.load(resume) if resume else None
-    name = name if name is not None else earlier.name if earlier else _default_name(out, mesh, continue_)
+    if name is None:
+        name = earlier.name if earlier else _default_name(out, mesh, continue_)
     out = out or _file_for(checked_name(name, "part"))
     check_report(report)
     check_outputs(overwrite, out, report, record)
-    if any(out.resolve() == source.resolve() for source in (*runs, mesh, continue_, camera, calibration) if source):
-        raise InputError(f"Writing the model to {out} would destroy what it is learned from. Choose another --out.")
+    refuse_to_destroy(out, *runs, mesh, continue_, camera, calibration, config)
     if bool(mesh) != bool(units) or (mesh and runs):
         raise InputError("--mesh and --units (such as mm) go together, and take no run: a mesh file states no unit.")
     if runs or mesh:
