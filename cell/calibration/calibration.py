@@ -155,6 +155,9 @@ class Calibration:
         return cls.from_document(read_yaml(Path(path)), path)
 
 
+_MapRow = Annotated[list[float], Field(min_length=12, max_length=12)]
+
+
 class _Document(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
@@ -169,10 +172,7 @@ class _Document(BaseModel):
     arm_error: ArmError | None = None
     camera_delay: float = Field(0.0, gt=-1, lt=5)
     verdict: Verdict | None = None
-    pose_map: (
-        Annotated[list[Annotated[list[float], Field(min_length=12, max_length=12)]], Field(min_length=8, max_length=8)]
-        | None
-    ) = None
+    pose_map: Annotated[list[_MapRow], Field(min_length=8, max_length=8)] | None = None
     """The middle, the reach and the six rows of gains."""
 
     @model_validator(mode="after")

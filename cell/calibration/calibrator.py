@@ -41,8 +41,8 @@ class Calibrator:
         mount_guess: Pose | None = None,
         made_on: str | None = None,
     ) -> None:
-        self.made_on = made_on
-        self.board, self.chain, self.thickness, self.mount_guess = board, chain, thickness, mount_guess
+        self.board, self.chain, self.thickness = board, chain, thickness
+        self.mount_guess, self.made_on = mount_guess, made_on
         self._moving: list[Frame] = []
         self._frames: list[tuple[str, Array, Array, ArrayLike, ArrayLike]] = []
         self._without_board: list[Image] = []
@@ -134,9 +134,8 @@ class Calibrator:
         cameras: list[Array] = []
         joints = np.array([frame.joints for frame in self._moving])
         approach, alike = np.zeros(len(self.chain)), turns(self.board.symmetries)
-        for frame, reported, travel in zip(
-            self._moving, joints, np.diff(joints, axis=0, prepend=joints[:1]), strict=True
-        ):
+        travels = np.diff(joints, axis=0, prepend=joints[:1])
+        for frame, reported, travel in zip(self._moving, joints, travels, strict=True):
             approach = calibration.approach_after(approach, travel)  # backlash would pass for a delay
             flanges.append(self.chain.forward(calibration.corrected_joints(reported, approach)))
             if (pixels := find_corners(frame.image, self.board)) is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from cell.calibration.board import Board
 from cell.core.arrays import Array, Image
 from cell.core.kernel import kernel
+from cell.core.pictures import as_grey
 
 MIN_CORNERS = 10
 SEARCH_WIDTH = 800  # the detectors are quicker, and no less sure, on a small picture
@@ -18,7 +19,7 @@ _COMMON_DICTIONARIES = ("4X4_1000", "5X5_1000", "6X6_1000", "7X7_1000", "ARUCO_O
 
 def find_corners(image: Image, board: Board) -> Array | None:
     """The pixels of `board.corners`, NaN for those not seen; None if too few are seen to give a pose."""
-    grey = _grey(image)
+    grey = as_grey(image)
     shrinkings = {min(1.0, SEARCH_WIDTH / max(grey.shape)), min(1.0, 2.5 * SEARCH_WIDTH / max(grey.shape))}
     for shrinking in sorted(shrinkings):
         small = cv2.resize(grey, None, fx=shrinking, fy=shrinking, interpolation=cv2.INTER_AREA)
@@ -49,17 +50,13 @@ def _mistaken_for(stated: Board, images: Sequence[Image]) -> Iterator[Board]:
         return
     for image in images:
         shrinking = min(1.0, SEARCH_WIDTH / max(image.shape))
-        small = cv2.resize(_grey(image), None, fx=shrinking, fy=shrinking, interpolation=cv2.INTER_AREA)
+        small = cv2.resize(as_grey(image), None, fx=shrinking, fy=shrinking, interpolation=cv2.INTER_AREA)
         found, _, grid = cv2.findChessboardCornersSBWithMeta(small, (3, 3), cv2.CALIB_CB_LARGER)
         if found:
             counts.append((max(grid.shape), min(grid.shape)))
     for across, down in sorted(counts, key=math.prod, reverse=True):
         if min(across, down) >= 3:
             yield replace(stated, across=across, down=down)
-
-
-def _grey(image: Image) -> Image:
-    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
 
 
 def _detect_charuco(grey: Image, board: Board) -> Array:

@@ -19,8 +19,7 @@ def foresee(estimate: Estimate, views: Views) -> Views:
     """The views with the pixels that their poses should give; none where the board would not be found."""
     lens, board, points = estimate.lens, views.board, estimate.predicted_corners(views)
     pixels = lens.project(points)
-    to_board = np.linalg.inv(estimate.flanges(views) @ estimate.flange_from_camera.matrix)
-    normals = to_board[:, None, :3, :3] @ estimate.base_from_board.rotation[:, 2]
+    normals = estimate.predicted_poses(views)[:, None, :3, 2]
     distances = np.linalg.norm(points, axis=-1)
     facing, square = np.vecdot(points, normals) / distances, lens.focal * board.square / distances
     border = (0.6 if board.marker else 1.5) * square[..., None]
@@ -51,10 +50,7 @@ def most_telling(estimate: Estimate, taken: Views, candidates: Views, count: int
 
 def _information(estimate: Estimate, views: Views, fitted: Array) -> Array:
     """What each view tells of the `fitted` parameters, once its own pose is eliminated."""
-    poses = (
-        np.linalg.inv(estimate.flanges(views) @ estimate.flange_from_camera.matrix) @ estimate.base_from_board.matrix
-    )
-    estimate = replace(estimate, camera_from_board=poses)
+    estimate = replace(estimate, camera_from_board=estimate.predicted_poses(views))
     pixels = np.where(views.seen[..., None], estimate.lens.project(estimate.predicted_corners(views)), np.nan)
     kept = np.r_[fitted, estimate.size : estimate.size + 6]
     information = corner_equations(estimate, replace(views, pixels=pixels + CORNER_NOISE))[1][:, kept[:, None], kept]

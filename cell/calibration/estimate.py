@@ -104,10 +104,13 @@ class Estimate:
         poses = self.unmapped_flanges(views)
         return np.array([self.pose_map.corrected(Pose(pose)).matrix for pose in poses]) if self.pose_map else poses
 
+    def predicted_poses(self, views: Views) -> Array:
+        """The (V, 4, 4) `camera_from_board`, through the whole chain and with no help from the pictures."""
+        return np.linalg.inv(self.flanges(views) @ self.flange_from_camera.matrix) @ self.base_from_board.matrix
+
     def predicted_corners(self, views: Views) -> Array:
-        """The (V, N, 3) corners in the camera's frame, through the whole chain and with no help from the pictures."""
-        base_from_camera = self.flanges(views) @ self.flange_from_camera.matrix
-        return moved(np.linalg.inv(base_from_camera) @ self.base_from_board.matrix, self.scale * views.board.corners)
+        """The (V, N, 3) corners in the camera's frame, at those poses."""
+        return moved(self.predicted_poses(views), self.scale * views.board.corners)
 
 
 def moved(poses: Array, points: Array) -> Array:

@@ -11,23 +11,17 @@ import cv2
 import numpy as np
 
 from cell.calibration.errors import CalibrationError, Cause
-from cell.calibration.estimate import (
-    LENS,
-    Estimate,
-    Views,
-    arm_residuals,
-    corner_residuals,
-    lever,
-)
+from cell.calibration.estimate import LENS, Estimate, Views, arm_residuals, corner_residuals, lever
 from cell.calibration.prior import Prior
 from cell.core.arrays import Array
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 
-ITERATIONS, REFRESH = 41, 8
+ITERATIONS = 41
+REFRESH = 8  # iterations between linearisations of the corners
 TAILS = 6.0  # Student's degrees of freedom
 FINEST_CORNER = 0.01  # pixels
-FINEST_ARM = 2e-6  # metres or radians
+FIRST_ARM, FINEST_ARM = 3e-3, 2e-6  # the arm's error at the start and at least, in metres or radians
 PRINTED_SCALE = 0.0005  # how true to size a good printer is
 
 
@@ -87,7 +81,7 @@ def _fit(views: Views, estimate: Estimate, *, with_arm: bool, scale_spread: floa
     """Gauss-Newton, with each view's own pose eliminated (Schur), and the noise re-estimated after every step."""
     count, size = len(views), estimate.size
     sources = _error_sources(estimate, views)
-    variances = np.full(len(sources), 3e-3**2)
+    variances = np.full(len(sources), FIRST_ARM**2)
     trust = np.ones(count)
     prior = Prior(estimate, views, scale_spread)
     errors = np.zeros((count, 6))

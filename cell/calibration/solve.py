@@ -42,9 +42,8 @@ def solve(all_views: Views, width: int, height: int, thickness: float = 0.0) -> 
     else:
         diagnosis.check_poses(hand_eye, all_views, shown, poses)
     notes += _note(views.names[turned > 0], "The corners of {} were numbered from another end, which is mended.")
-    views = replace(
-        views, pixels=np.array([views.board.renumbered(*each) for each in zip(views.pixels, turned, strict=True)])
-    )
+    renumbered = [views.board.renumbered(*each) for each in zip(views.pixels, turned, strict=True)]
+    views = replace(views, pixels=np.array(renumbered))
     poses = poses @ turns(views.board.symmetries)[turned]
     offsets = np.zeros((2, views.joints.shape[1]))
     start = Estimate(start.lens, poses, hand_eye.flange_from_camera, hand_eye.base_from_board, hand_eye.scale, offsets)

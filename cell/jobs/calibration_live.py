@@ -70,9 +70,9 @@ def calibrate_live(
         station.motion.agree(f"find the board, and take {views} views of it within these ranges", postures)
         planner.confine(postures)
     with recorded(station, recording, describe_job(calibrator), overwrite=overwrite) as recorder:
-        session = _Session(station, planner, calibrator, recorder, views)
+        viewing = _Viewing(station, planner, calibrator, recorder, views)
         yield Stage("Starting")
-        with closing(session.by_hand() if station.motion.manual else session.driven(search)) as steps:
+        with closing(viewing.by_hand() if station.motion.manual else viewing.driven(search)) as steps:
             for event in steps:
                 if stopped(stop):
                     return
@@ -102,7 +102,7 @@ def _explain_no_board(scout: Calibrator) -> None:
 
 
 @dataclass
-class _Session:
+class _Viewing:
     """Its methods yield whenever the job may stop: an event, or None."""
 
     station: Station

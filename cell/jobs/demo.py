@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Event
 
 import numpy as np
 
 from cell.finding.sighting import Sighting
 from cell.geometry.pose import Pose
-from cell.jobs.events import Found, Learned, Turn, stopped
+from cell.jobs.events import Found, Learned, Turn
 from cell.jobs.find_live import locate_live, track_live
 from cell.jobs.learn_live import learn_live, turn_parts
 from cell.mixture.model import Model
@@ -38,9 +37,7 @@ class Finished:
     collisions: list[str]
 
 
-def demo(
-    folder: Path, arm: str = "sim", part: str = "clamp", seed: int = 0, stop: Event | None = None
-) -> Iterator[object]:
+def demo(folder: Path, arm: str = "sim", part: str = "clamp", seed: int = 0) -> Iterator[object]:
     """The events of learn, locate and track, each followed by a `Scored`, then `Finished`. It writes `FILES`."""
     paths = {key: folder / name for key, name in FILES.items()}
     with open_cell(Settings.simulated(arm, seed=seed)) as station:
@@ -48,7 +45,7 @@ def demo(
         assert simulation
         name = simulation.place(part)
         scanned_at = simulation.base_from_part(name)
-        for event in learn_live(station, name, paths["learn"], overwrite=True, stop=stop):
+        for event in learn_live(station, name, paths["learn"], overwrite=True):
             if isinstance(event, Turn):
                 turn_parts(simulation, event)
             yield event
@@ -56,22 +53,18 @@ def demo(
                 (model := event.model).save(paths["model"])
                 truth = Truth(simulation, model, scanned_at)
                 yield Scored("learn", event.views, truth.edge_errors())
-        if not model:
-            return
+        assert model
 
         x, y = station.layout.spot[:2] + SHIFT
         simulation.move(name, x, y, YAW)
-        job: Iterator[object] = locate_live(station, [model], paths["locate"], overwrite=True, stop=stop)
+        job: Iterator[object] = locate_live(station, [model], paths["locate"], overwrite=True)
         yield from _scored("locate", job, truth)
-        if stopped(stop):
-            return
 
         station.look(station.planner.nearest((0, 0, 1), start=station.motion.joints()))
         simulation.slide(name, SLIDE, SPIN)
-        job = track_live(station, [model], paths["track"], seconds=TRACK_SECONDS, stay=True, overwrite=True, stop=stop)
+        job = track_live(station, [model], paths["track"], seconds=TRACK_SECONDS, stay=True, overwrite=True)
         yield from _scored("track", job, truth)
-        if not stopped(stop):
-            yield Finished(simulation.collisions())
+        yield Finished(simulation.collisions())
 
 
 def _scored(name: str, job: Iterator[object], truth: "Truth") -> Iterator[object]:

@@ -36,15 +36,14 @@ def locate_run(
     table_z: float | None = None,
     distances: tuple[float, float] | None = None,
     fuse: bool = False,
-    stop: Event | None = None,
 ) -> Iterator[Found | Notice]:
     """An answer for each frame; or with `fuse`, one from all views of a scene at rest, in the last frame's camera."""
     locator = Locator(models, table_of(run, table_z), distances)
     yield from remarks_on(run)
     yield from _remarks_on_table(run, table_z)
     if not fuse:
-        yield from each_frame(locator.locate, decoded_ahead(run), stop)
-    elif len(run) and not stopped(stop):
+        yield from each_frame(locator.locate, decoded_ahead(run))
+    elif len(run):
         chosen = np.linspace(len(run) - 1, 0, min(len(run), MOST_FUSED)).round().astype(int)[::-1]
         found = fused(locator, [run[index] for index in chosen.tolist()], len(run) - 1)
         if len(chosen) < len(run):
@@ -63,7 +62,9 @@ def track_run(
     yield from each_frame(tracker.update, decoded_ahead(run), stop)
 
 
-def each_frame(find: Callable[[Frame], list[Sighting]], frames: Iterable[Frame], stop: Event | None) -> Iterator[Found]:
+def each_frame(
+    find: Callable[[Frame], list[Sighting]], frames: Iterable[Frame], stop: Event | None = None
+) -> Iterator[Found]:
     for index, frame in enumerate(frames):
         if stopped(stop):
             return

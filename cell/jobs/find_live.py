@@ -25,9 +25,9 @@ from cell.station.planner import View
 from cell.station.station import Station
 
 MOST_SECOND_LOOKS = 3
-SURE = 0.99
+SURE = 0.99  # a less probable sighting gets a second look
 SURE_ENOUGH_TO_HOVER = 0.9
-HOVER_HEIGHTS = (0.005, 0.5)
+HOVER_HEIGHTS = (0.005, 0.5)  # metres
 SPARE_BYTES = 200 << 20
 
 

@@ -19,13 +19,9 @@ from cell.station.settings import Settings
 from cell.station.station import Station
 
 
-def recordings_folder(settings: Settings) -> Path:
-    return settings.beside("recordings")
-
-
 def new_recording(settings: Settings, job: str) -> Path:
     """A name that is not taken."""
-    stem = recordings_folder(settings) / time.strftime(f"{job}-%Y%m%d-%H%M%S")
+    stem = settings.beside("recordings") / time.strftime(f"{job}-%Y%m%d-%H%M%S")
     paths = (Path(f"{stem}{f'-{number}' if number > 1 else ''}.mcap") for number in count(1))
     return next(path for path in paths if not path.exists())
 

@@ -17,7 +17,8 @@ from cell.jobs.find import fused, load_models, track_run
 from cell.jobs.lines import found_line
 from cell.jobs.reading import remarks_on, table_of
 from cell.runs.recording import Recording
-from cell.runs.run import Run, open_run
+from cell.runs.run import open_run
+from cell.runs.source import Run
 
 LONGEST_PAUSE = 5.0
 
@@ -116,11 +117,10 @@ def _learn(recording: Recording, changes: Changes, comparison: Comparison, stop:
     if not (lines := [result.values for result in recording.results() if "edges" in result.values]):
         raise InputError(f"{recording.path} holds no model to compare with, as its scan was interrupted.")
     runs, resumed = [_frames(recording, changes)], next(iter(attached_models(recording)), None)
-    for event in learn_runs(
-        runs, lines[-1]["name"], table_z=changes.table_z, box=changes.box, resume=resumed, stop=stop
-    ):
+    then = lines[-1]
+    for event in learn_runs(runs, then["name"], table_z=changes.table_z, box=changes.box, resume=resumed, stop=stop):
         if isinstance(event, Learned):
-            comparison.add_model(lines[-1], event.model)
+            comparison.add_model(then, event.model)
         yield event
 
 

@@ -7,12 +7,10 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
-from threading import Event
 from typing import Any
 
 from cell.core.errors import CellError, InputError
 from cell.jobs.comparing import Tolerance
-from cell.jobs.events import stopped
 from cell.jobs.replay import Changes, Replayed, outcome
 
 MOST_JOBS = 256
@@ -39,7 +37,6 @@ def replay_many(
     jobs: int = 1,
     scheduler: str | None = None,
     real_time: bool = False,
-    stop: Event | None = None,
 ) -> Iterator[Replayed]:
     """One result a recording, whatever befalls the others. A cluster's workers must see the files at the same paths."""
     if not 1 <= jobs <= MOST_JOBS:
@@ -48,13 +45,11 @@ def replay_many(
     changes = replace(changes, models=tuple(path.absolute() for path in changes.models), **files)
     task = partial(outcome, changes=changes, tolerance=tolerance, real_time=real_time)
     if scheduler:
-        results = on_cluster(task, paths, scheduler)
+        yield from on_cluster(task, paths, scheduler)
+    elif min(jobs, len(paths)) > 1:
+        yield from in_processes(task, paths, jobs)
     else:
-        results = in_processes(task, paths, jobs) if min(jobs, len(paths)) > 1 else map(task, paths)
-    for result in results:
-        yield result
-        if stopped(stop):
-            return
+        yield from map(task, paths)
 
 
 def in_processes(task: Task, paths: Sequence[Path], jobs: int) -> Iterator[Replayed]:
@@ -91,7 +86,7 @@ def on_cluster(task: Task, paths: Sequence[Path], scheduler: str) -> Iterator[Re
     try:
         from distributed import Client, KilledWorker, wait
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Install it with `pip install 'robot-cell[cluster]'`.") from error
+        raise InputError("--scheduler needs Dask. Install it with `pip install distributed`.") from error
     try:
         client = Client(scheduler, timeout=PATIENCE)
     except (OSError, ValueError) as error:

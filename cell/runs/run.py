@@ -13,13 +13,11 @@ from cell.geometry.lens import Lens
 from cell.runs.folder import open_folder, open_picture
 from cell.runs.formats.lenses import read_lens
 from cell.runs.pictures import PICTURE_SUFFIXES
-from cell.runs.source import Job, Run
+from cell.runs.source import Run
 from cell.runs.video import VIDEO_SUFFIXES, Video
 
 if TYPE_CHECKING:
     from cell.calibration.calibration import Calibration
-
-__all__ = ["Job", "Run", "open_run"]
 
 
 def open_run(
@@ -55,7 +53,7 @@ def _open(path: Path, with_lens: bool) -> Run:
         return Video(path)
     if path.suffix.lower() in PICTURE_SUFFIXES:
         return open_picture(path, with_lens)
-    from cell.runs.recording import Recording  # so are mcap and protobuf
+    from cell.runs.recording import Recording  # mcap and protobuf are slow to load
 
     return Recording(path)
 
@@ -66,10 +64,8 @@ class _Recalibrated(Run):
     def __init__(self, run: Run, lens: Lens | None, calibration: Calibration | None, flange_poses: bool) -> None:
         self._run, self._lens, self._calibration = run, lens, calibration
         self._flange_poses = flange_poses or calibration is not None
-        self.path = run.path
-        self.job = run.job
-        self.table_z = run.table_z
-        self.complete = run.complete
+        self.path, self.job = run.path, run.job
+        self.table_z, self.complete = run.table_z, run.complete
         if calibration and calibration.table_z is not None:
             self.table_z = calibration.table_z
 
@@ -84,7 +80,6 @@ class _Recalibrated(Run):
 
     def _adapt(self, frame: Frame) -> Frame:
         if self._flange_poses:
-            frame = replace(
-                frame, base_from_flange=frame.base_from_flange or frame.base_from_camera, base_from_camera=None
-            )
+            base_from_flange = frame.base_from_flange or frame.base_from_camera
+            frame = replace(frame, base_from_flange=base_from_flange, base_from_camera=None)
         return self._calibration.apply(frame) if self._calibration else replace(frame, lens=self._lens or frame.lens)

@@ -98,16 +98,15 @@ class ShapeModel:
         kept = [(label, group[0]) for label, own in enumerate(signatures) for group in _groups(own, most_views)]
         stored = Views.of([signatures[label][index] for label, index in kept], [label for label, _ in kept])
         indices = np.array([index for _, index in kept])
-        limits = np.array(
-            [_limit(own, stored, stored.labels == label, indices) for label, own in enumerate(signatures)]
-        )
+        limits = np.array([_limit(own, stored, label, indices) for label, own in enumerate(signatures)])
         outlines = list(examples.values())
         view_names = [outlines[label][index].name or str(index) for label, index in kept]
         if method == "cyclic":
             return cls(list(examples), limits, stored, view_names)
         groups = [(label, group) for label, own in enumerate(signatures) for group in _groups(own, views or 1)]
         hmms = [train_hmm([kappas(outlines[label][i]) for i in group], method, states) for label, group in groups]
-        return cls(list(examples), limits, stored, view_names, KappaModels(hmms, np.array([g[0] for g in groups])))
+        kappa_models = KappaModels(hmms, np.array([label for label, _ in groups]))
+        return cls(list(examples), limits, stored, view_names, kappa_models)
 
     def classify(self, outline: Outline) -> Classification:
         """Bayes' rule over the classes, all equally likely, and a stranger."""
@@ -133,9 +132,8 @@ class ShapeModel:
         if matches.misfits[0] > RESEMBLANCE:
             matches = self.views.match(signature, own)
         view, white_from_white = matches.views[0], matches.white_from_white[0]
-        return Placement(
-            self.view_names[view], self.views.picture_from_view(signature, view, white_from_white, resolution)
-        )
+        picture_from_view = self.views.picture_from_view(signature, view, white_from_white, resolution)
+        return Placement(self.view_names[view], picture_from_view)
 
     def save(self, path: Path | str) -> None:
         arrays = {field.name: getattr(self.views, field.name) for field in fields(Views)}
@@ -186,9 +184,9 @@ def _groups(signatures: Sequence[Signature], count: int) -> list[Array]:
     return [order[symbols[order] == symbol] for symbol in dict.fromkeys(symbols[order])]
 
 
-def _limit(signatures: Sequence[Signature], views: Views, own: Array, indices: Array) -> float:
+def _limit(signatures: Sequence[Signature], views: Views, label: int, indices: Array) -> float:
     """From how well each example fits the class's other views. One that fits none shows another side, not scatter."""
-    others = (np.flatnonzero(own & (indices != index)) for index in range(len(signatures)))
+    others = (np.flatnonzero((views.labels == label) & (indices != index)) for index in range(len(signatures)))
     misfits = [views.match(one, among).misfits[0] for one, among in zip(signatures, others, strict=True) if len(among)]
     scatter = np.quantile([misfit for misfit in misfits if misfit < GREATEST_LIMIT] or [0], 0.95)
     return LIMIT_MARGIN * float(scatter)

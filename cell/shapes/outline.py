@@ -49,9 +49,9 @@ class Outline:
     def whitened(self) -> Array:
         return mapped(np.linalg.inv(self.picture_from_white), self.points)
 
-    def polygon(self, tolerance: float = POLYGON_TOLERANCE) -> Array:
+    def polygon(self) -> Array:
         """The corners (n, 2) of a Douglas-Peucker polygon. It is fitted after whitening, so it follows affine maps."""
-        corners = cv2.approxPolyDP(self.whitened.astype(np.float32), tolerance, closed=True)[:, 0]
+        corners = cv2.approxPolyDP(self.whitened.astype(np.float32), POLYGON_TOLERANCE, closed=True)[:, 0]
         first = np.square(corners).sum(axis=1).argmax()
         return mapped(self.picture_from_white, np.roll(corners, -first, axis=0))
 

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from cell.core.arrays import Array
 from cell.core.errors import InputError
+from cell.core.units import DEGREE, MILLIMETRE
 from cell.geometry.chain import Chain
 from cell.geometry.pose import Pose
 
@@ -63,7 +64,7 @@ class Body:
     @property
     def units(self) -> Array:
         """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
-        return np.where(self.chain.slides, 1e-3, np.pi / 180)
+        return np.where(self.chain.slides, MILLIMETRE, DEGREE)
 
     def quote(self, joint: SupportsIndex, value: float) -> str:
         return f"{value / self.units[joint]:.2f}{' mm' if self.chain.slides[joint] else '°'}"

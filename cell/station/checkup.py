@@ -26,8 +26,8 @@ from cell.station.settings import Settings
 from cell.station.station import Station
 
 TILTS_DEG = (0, 15, 30)
-WORTHWHILE = 0.05
-HARMLESS_DRIFT = 0.0007
+WORTHWHILE = 0.05  # the gain in coverage for which another arrangement is advised
+HARMLESS_DRIFT = 0.0007  # metres
 TABLE_SLACK_MM = 8
 
 
@@ -50,9 +50,8 @@ def check_cell(
         motion, sees = None, False
         try:
             motion = bench.connect_arm(confirm=confirm, dry_run=dry_run)
-            yield Finding(
-                "arm", "ok", f"The {bench.settings.arm.driver} answers{', and is not homed' * (not bench.arm.homed)}."
-            )
+            unhomed = "" if bench.arm.homed else ", and is not homed"
+            yield Finding("arm", "ok", f"The {bench.settings.arm.driver} answers{unhomed}.")
         except DeviceError as error:
             yield Finding("arm", "fault", str(error))
         try:
@@ -109,7 +108,7 @@ def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> 
     if not body.chain.slides.any() and not body.room_frame:
         links = np.linalg.norm(np.diff(body.chain.frames(body.rest)[2:, :3, 3], axis=0), axis=1).sum()
         bearing = math.atan2(centre[1], centre[0])
-        radii = links * np.linspace(400, 900, 6)
+        radii = 1000 * links * np.linspace(0.4, 0.9, 6)  # millimetres, at these shares of the arm's length
         places += np.outer(radii, (math.cos(bearing), math.sin(bearing))).round(-1).tolist()
     trials = [(place, tilt) for place in places]
     shares = [share(*trial) for trial in trials]
@@ -120,7 +119,7 @@ def _advice(settings: Settings, body: Body, calibration: Calibration | None) -> 
     else:
         (x, y), better = next(trial for trial, s in zip(trials, shares, strict=True) if s > max(shares) - 0.02)
         text = (
-            f"Put the part at x {x:.0f}, y {y + 0:.0f} mm (work_area.centre_mm), with the camera tilted by "
+            f"Put the part at x {x:.0f}, y {y:z.0f} mm (work_area.centre_mm), with the camera tilted by "
             f"{better:.0f}° (camera.tilt_deg). That covers about {max(shares):.0%} of the directions, "
             f"against {shares[0]:.0%}.{' A new tilt needs a new calibration.' * bool(calibration and better != tilt)}"
         )
@@ -140,10 +139,8 @@ def _in_motion(station: Station, tune: bool) -> Iterator[Finding]:
             if not station.motion.manual:
                 station.motion.move(views[0].joints)
             station.capture.tune()
-            focus, exposure = station.capture.memory.focus, station.capture.memory.exposure
-            found = " and ".join(
-                f"{k} {v:g}" for k, v in {"focus": focus, "exposure": exposure}.items() if v is not None
-            )
+            stored = {"focus": station.capture.memory.focus, "exposure": station.capture.memory.exposure}
+            found = " and ".join(f"{control} {value:g}" for control, value in stored.items() if value is not None)
             yield Finding("camera", "ok", f"Stored {found or 'nothing'}. Focus is tuned only before calibrating.")
         if station.calibration and not station.motion.manual:
             patch = Pose.from_rotation(layout.base_from_table.rotation, (*layout.spot[:2], layout.table_z))

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 
 from cell.core.arrays import Array
+from cell.core.pictures import as_grey
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose
 
@@ -103,7 +104,7 @@ def _from_above(frame: Frame, base_from_patch: Pose, width: float) -> Array:
     points = np.stack(np.meshgrid(steps, steps, 0), axis=-1)[:, :, 0]
     pixels = frame.lens.project((frame.base_from_camera.inverse() @ base_from_patch).apply(points))
     u, v = np.nan_to_num(pixels, nan=-9).astype(np.float32).transpose(2, 0, 1).copy()
-    grey = cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY) if frame.image.ndim == 3 else frame.image
+    grey = as_grey(frame.image)
     usable = np.ones(grey.shape, np.uint8) if frame.mask is None else (~frame.mask).astype(np.uint8)
     patch = cv2.remap(grey.astype(np.float32), u, v, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
     detail = cv2.GaussianBlur(patch, (0, 0), 1.2) - cv2.GaussianBlur(patch, (0, 0), 4)

@@ -108,9 +108,8 @@ class Guard:
         nudged = path[tightest, None] + tick * np.diag(body.top_speeds)
         changed = self._gaps(nudged.reshape(-1, len(start)))[:, watched].reshape(len(tightest), len(start), -1)
         closing = np.abs(changed - gaps[tightest, None]).max(axis=1) / tick
-        return 1 / float(
-            np.max(closing * body.reaction_time / np.maximum(gaps[tightest], self.layout.margin), initial=1)
-        )
+        room = np.maximum(gaps[tightest], self.layout.margin)
+        return 1 / float(np.max(closing * body.reaction_time / room, initial=1))
 
     def watch(self, start: Reading, goal: Array) -> Watch:
         """Ends a move whose readings head for a place where half of a margin would be lost."""
@@ -120,9 +119,8 @@ class Guard:
         def look_ahead(reading: Reading) -> None:
             nonlocal last
             step, seconds, last = reading.joints - last.joints, reading.time - last.time, reading
-            steps_left = self.travel(reading.joints, goal) / max(
-                self.travel(reading.joints - step, reading.joints), 1e-9
-            )
+            stride = self.travel(reading.joints - step, reading.joints)
+            steps_left = self.travel(reading.joints, goal) / max(stride, 1e-9)
             ahead = step * min(body.reaction_time / max(seconds, SHORTEST_STEP), steps_left)
             if danger := self._danger(reading.joints + np.outer((0, 0.5, 1), ahead), least):
                 raise DeviceError(

@@ -24,8 +24,8 @@ Confirm = Callable[[str], bool]
 
 PARKED = 5.0
 """Degrees or millimetres from the rest posture within which the arm counts as parked."""
-LONGEST_JOG = 30.0
-RECENT = 0.03
+LONGEST_JOG = 30.0  # degrees or millimetres
+RECENT = 0.03  # seconds
 JITTER = 0.1
 """Degrees or millimetres by which the readings of a resting joint differ."""
 FEW_AXES_SLACK = 0.1
@@ -135,14 +135,11 @@ class Motion:
         if len(postures) == 1:
             raise UnsafeMoveError(f"No safe path leads anywhere from here. {WAY_OUT}")
         seconds = sum(self.guard.travel(*leg) / min(self.speed, self.guard.pace(*leg)) for leg in pairwise(postures))
-        ranges = zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True)
+        ranges = enumerate(zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True))
         return "\n".join(
             [
                 f"Plan: {purpose}, in {len(postures) - 1} move(s), {seconds:.0f} s at up to {self.speed:.0%} speed.",
-                *(
-                    f"  {name}: {body.quote(i, low)} to {body.quote(i, high)}"
-                    for i, (name, low, high) in enumerate(ranges)
-                ),
+                *(f"  {name}: {body.quote(i, low)} to {body.quote(i, high)}" for i, (name, low, high) in ranges),
                 f"  Least clearance: {self.guard.closest(postures)}.",
             ]
         )
@@ -227,9 +224,8 @@ class Motion:
 
     def _followed(self, reading: Reading) -> Reading:
         anchor = reading.joints if self._anchor is None else self._anchor
-        travel = np.where(
-            np.abs(reading.joints - anchor) > JITTER * self._layout.body.units, reading.joints - anchor, 0
-        )
+        change = reading.joints - anchor
+        travel = np.where(np.abs(change) > JITTER * self._layout.body.units, change, 0)
         self._anchor, self._last = anchor + travel, (reading, self.clock.now())
         if self.calibration:
             self.approach = self.calibration.approach_after(self.approach, travel)

@@ -31,15 +31,14 @@ def open_cell(
     confirm: Confirm | bool = False,
     dry_run: bool = False,
     calibrated: bool = True,
-    tap: Tap | None = None,
 ) -> Station:
     """Connect to the arm and the camera. Use the result in a `with` block, which stops the arm however it ends.
 
     A real arm moves only if `confirm` is True, or is a function that shows the plan and returns True. A dry run
     raises `DryRunError`, with the plan, in place of the first move. `calibrated=False` sets the calibration aside,
-    as when making a new one. `tap` hears all serial traffic.
+    as when making a new one.
     """
-    with Bench(settings, calibrated=calibrated, tap=tap) as bench:
+    with Bench(settings, calibrated=calibrated) as bench:
         bench.camera.open()
         return bench.station(bench.connect_arm(confirm=confirm, dry_run=dry_run))
 
@@ -47,10 +46,10 @@ def open_cell(
 class Bench:
     """A cell's devices, not yet opened. It lets a job do with the arm alone, or test one device at a time."""
 
-    def __init__(self, settings: Settings | str | Path, *, calibrated: bool = True, tap: Tap | None = None) -> None:
+    def __init__(self, settings: Settings | str | Path, *, calibrated: bool = True) -> None:
         self.settings = settings = settings if isinstance(settings, Settings) else Settings.load(settings)
         self.calibration = _calibration(settings) if calibrated else None
-        self.taps = [tap] if tap else []
+        self.taps: list[Tap] = []
         self.simulation: Simulation | None = None
         self.clock: Clock
         self.camera: Camera
@@ -85,16 +84,15 @@ class Bench:
         if self.simulation:
             self.arm.home()
         self.layout = Layout.of(self.settings, self.arm.body, self.calibration)  # connecting may narrow the limits
-        speed, manual = self.settings.safety.speed_percent / 100, self.settings.arm.manual
         return Motion(
             self.arm,
             self.clock,
             Guard(self.layout),
-            speed,
-            bool(self.simulation) or confirm,
-            dry_run,
-            manual,
-            self.calibration,
+            speed=self.settings.safety.speed_percent / 100,
+            confirm=bool(self.simulation) or confirm,
+            dry_run=dry_run,
+            manual=self.settings.arm.manual,
+            calibration=self.calibration,
         )
 
     def station(self, motion: Motion) -> Station:

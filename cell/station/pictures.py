@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from cell.core.arrays import Array, Image
+from cell.core.pictures import as_grey
 
 WORKING_WIDTH = 640
 DARKEST, BRIGHTEST_SHARE, MOST_BLUR = 25, 0.5, 3.0
@@ -15,7 +16,7 @@ STRONG_EDGE, FAINT_EDGE = 4.0, 1.5
 
 def grey(image: Image, width: int = WORKING_WIDTH) -> Array:
     """A float picture of one width, so that thresholds hold for any camera."""
-    picture = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) if image.ndim == 3 else image
+    picture = as_grey(image)
     size = (width, max(round(width * picture.shape[0] / picture.shape[1]), 1))
     return cv2.resize(picture, size, interpolation=cv2.INTER_AREA).astype(np.float32)
 

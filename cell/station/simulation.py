@@ -51,7 +51,7 @@ class Simulation(Protocol):
     def lay_sheet(self, picture: Image | None, width: float = 0.0, yaw: float = 0.0) -> None:
         """Lay a grey picture, such as a board, `width` metres wide in the middle of the work area; or none."""
 
-    def guide(self, postures: Sequence[Array], pause: float = 2.0) -> None:
+    def guide(self, postures: Sequence[Array]) -> None:
         """Let an operator's hand take the arm through postures as time passes, resting at each."""
 
     def bump_camera(self, step: ArrayLike) -> None:

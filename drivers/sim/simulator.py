@@ -29,8 +29,8 @@ from drivers.sim.render import LENS, Renderer
 from drivers.sim.webcam import FAULTS, Webcam
 from drivers.sim.world import Body, Sheet, World
 
-CONTACT_STEP = 0.04
-HAND_TIME = 1.5
+CONTACT_STEP = 0.04  # seconds between the postures that are tested for contact
+HAND_TIME, HAND_REST = 1.5, 2.0  # seconds for which a simulated hand moves the arm, and lets it rest
 PAST_KEPT = 1000
 
 
@@ -114,7 +114,7 @@ class Simulator:
         x, y, _ = self._layout.spot
         self._sheet = None if picture is None else Sheet(picture, width, x, y, yaw)
 
-    def guide(self, postures: Sequence[Array], pause: float = 2.0) -> None:
+    def guide(self, postures: Sequence[Array]) -> None:
         if not isinstance(clock := self.clock, SimulatedClock):
             raise InputError("A simulated hand needs the simulated clock. Set `real_time: false` under simulation.")
         waiting, began = deque(enumerate(postures)), clock.now()
@@ -122,7 +122,7 @@ class Simulator:
         def hand() -> None:
             if not waiting:
                 clock.devices.remove(hand)
-            elif clock.now() >= began + pause + waiting[0][0] * (HAND_TIME + pause):
+            elif clock.now() >= began + HAND_REST + waiting[0][0] * (HAND_TIME + HAND_REST):
                 self.firmware.mechanics.drive(waiting.popleft()[1], HAND_TIME, ramp=HAND_TIME / 3)
 
         clock.devices.append(hand)

@@ -18,7 +18,8 @@ from cell.mixture.model import Model
 from cell.runs.exporting import export_run
 from cell.runs.formats.vendors import pose_format
 from cell.runs.recorder import Recorder
-from cell.runs.run import Job, open_run
+from cell.runs.run import open_run
+from cell.runs.source import Job
 from tests.jobs.shared import cell, write_cell
 
 GRASP = "p[0.18, 0.0, 0.06, 2.2214415, -2.2214415, 0]"

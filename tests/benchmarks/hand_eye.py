@@ -19,6 +19,7 @@ from cell.calibration.calibrator import calibrate
 from cell.calibration.estimate import Estimate
 from cell.calibration.hand_eye import nearest_rotation
 from cell.calibration.solve import solve
+from cell.core.pictures import as_grey
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.runs.run import open_run
@@ -42,7 +43,7 @@ def opencv(views, size):
 
 
 def opencv_corners(image, board):
-    grey = image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    grey = as_grey(image)
     if board.marker:
         return cv2.aruco.CharucoDetector(board.as_charuco()).detectBoard(grey)[0]
     found, corners = cv2.findChessboardCorners(grey, (board.across, board.down))

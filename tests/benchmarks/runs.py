@@ -1,4 +1,4 @@
-"""Time and memory of recording and reading. Usage: python tests/benchmarks/runs.py [FRAMES]"""
+"""Time and memory of recording and reading. Usage: python -m tests.benchmarks.runs [FRAMES]"""
 
 import resource
 import subprocess

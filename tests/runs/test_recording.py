@@ -19,7 +19,8 @@ from cell.geometry.frame import ArmError, Frame
 from cell.runs import messages
 from cell.runs.recorder import Recorder
 from cell.runs.recording import Recording, Traffic
-from cell.runs.run import Job, open_run
+from cell.runs.run import open_run
+from cell.runs.source import Job
 from tests.runs.samples import LENS, assert_identical, frame, picture, pose
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and file size limits")

@@ -48,9 +48,8 @@ def command(
                     models = [model]
                 case Scored(job):
                     scores.append(event)
-                    sections += album.sections(
-                        {"locate": "Located after it was moved"}.get(job, "Tracked as it slides")
-                    )
+                    title = "Located after it was moved" if job == "locate" else "Tracked as it slides"
+                    sections += album.sections(title)
                     album = Album(models)
                 case Finished():
                     collisions = event.collisions

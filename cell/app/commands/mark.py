@@ -57,7 +57,10 @@ def command(
     if remove:
         refuse_options("with --remove", pose=pose, seen=seen, as_scanned=as_scanned)
         marks.without_mark(part, name).save(model)
-        emit({"name": name, "removed": True}) if as_json else stdout.print(f"Removed {name} from {model}.")
+        if as_json:
+            emit({"name": name, "removed": True})
+        else:
+            stdout.print(f"Removed {name} from {model}.")
         return
     if name in part.marks and not overwrite:
         raise InputError(f"{part.name} has a mark {name!r} already. Choose another name, or pass --overwrite.")
@@ -70,11 +73,11 @@ def command(
         with Bench(config) as bench:
             joints = bench.connect_arm().joints()
             base_from_flange = bench.layout.chain.forward(joints)
-            tool = bench.settings.tool.length_mm / 1000
+            tool_length = bench.settings.tool.length_mm / 1000
     else:
         base_from_flange = (convention or vendors.pose_format("ros")).parse(pose)
-        tool = marks.LONGEST_TOOL
-    marked = marks.with_mark(part, name, base_from_flange, lying.base_from_part, tool)
+        tool_length = marks.LONGEST_TOOL
+    marked = marks.with_mark(part, name, base_from_flange, lying.base_from_part, tool_length)
     marked.save(model)
     if as_json:
         poses = {"base_from_flange": base_from_flange, "base_from_part": lying.base_from_part}

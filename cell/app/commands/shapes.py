@@ -12,7 +12,9 @@ import cv2
 import numpy as np
 from cyclopts import App, Parameter, validators
 
+from cell.app.live import DEFAULT_CONFIG
 from cell.app.output import AsJson, Overwrite, counted, emit, progress, refuse_to_overwrite, stderr, stdout
+from cell.core.arrays import Image
 from cell.core.errors import InputError
 from cell.core.files import atomic_write
 from cell.geometry.frame import Frame
@@ -39,7 +41,7 @@ def train(
     views: int | None = None,
     states: int = 5,
     capture: Annotated[list[str] | None, Parameter(negative="")] = None,
-    config: Path = Path("cell.yaml"),
+    config: Path = DEFAULT_CONFIG,
     overwrite: Overwrite = False,
     as_json: AsJson = False,
 ) -> None:
@@ -84,7 +86,7 @@ def train(
 def classify(
     *pictures: Path,
     model: Path,
-    config: Path = Path("cell.yaml"),
+    config: Path = DEFAULT_CONFIG,
     frames: Annotated[int | None, Parameter(validator=validators.Number(gte=1))] = None,
     as_json: AsJson = False,
 ) -> None:
@@ -175,15 +177,17 @@ def _capture(folder: Path, names: list[str], config: Path) -> None:
                 except NoOutlineError as error:
                     stderr.print(str(error))
                     continue
-                image = frame.image
-                if frame.mask is not None:  # the file cannot carry a mask, so paint the fingers out
-                    image = cv2.inpaint(
-                        image, cv2.dilate(frame.mask.astype(np.uint8), np.ones((5, 5))), 3, cv2.INPAINT_NS
-                    )
                 path = next(path for n in count(1) if not (path := folder / name / f"{n:03}.png").exists())
                 with atomic_write(path) as file:
-                    file.write(cv2.imencode(".png", image)[1].tobytes())
+                    file.write(cv2.imencode(".png", _without_fingers(frame))[1].tobytes())
                 stderr.print(f"Wrote {path}.")
+
+
+def _without_fingers(frame: Frame) -> Image:
+    """A picture file cannot carry a mask, so they are painted out."""
+    if frame.mask is None:
+        return frame.image
+    return cv2.inpaint(frame.image, cv2.dilate(frame.mask.astype(np.uint8), np.ones((5, 5))), 3, cv2.INPAINT_NS)
 
 
 def _agrees(prompt: str) -> bool:

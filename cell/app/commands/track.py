@@ -62,6 +62,5 @@ def command(
         live = track_live(
             station, models, path, table_z=table_z, seconds=seconds, stay=stay, overwrite=overwrite, stop=stop
         )
-        print_found(
-            until_interrupted(watched(live, None), stop), models, convention, as_json, report, "Tracking on the cell"
-        )
+        events = until_interrupted(watched(live, None), stop)
+        print_found(events, models, convention, as_json, report, "Tracking on the cell")

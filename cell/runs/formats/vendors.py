@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from cell.core.arrays import Array
 from cell.core.documents import choices, parse_number
 from cell.core.errors import InputError
+from cell.core.units import DEGREE, MILLIMETRE
 from cell.geometry.pose import Pose
 
-METRES = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254}
-RADIANS = {"rad": 1.0, "deg": math.pi / 180}
+METRES = {"m": 1.0, "cm": 0.01, "mm": MILLIMETRE, "in": 0.0254}
+RADIANS = {"rad": 1.0, "deg": DEGREE}
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from cell.app.console.desk import Desk
-from cell.app.console.tasks.task import DEGREE, MILLIMETRE, Task
+from cell.app.console.tasks.task import Task
 from cell.core.errors import InputError
+from cell.core.units import DEGREE, MILLIMETRE
 
 
 class Connect(Task):

@@ -8,11 +8,12 @@ from pydantic import Field
 
 from cell.app.console.desk import Desk
 from cell.app.console.playback import Playback, recording_path
-from cell.app.console.tasks.task import MILLIMETRE, Task
+from cell.app.console.tasks.task import Task
 from cell.app.wording import comparison_text
 from cell.calibration.board import DEFAULT_BOARD, Board
 from cell.calibration.solve import Calibrated
 from cell.core.errors import InputError
+from cell.core.units import MILLIMETRE
 from cell.jobs.attachments import attached_models
 from cell.jobs.calibration_live import FEWEST_VIEWS, MOST_VIEWS, VIEWS, calibrate_live, lay_board
 from cell.jobs.events import Found, Learned, Turn

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from cell.app.console import views
 from cell.app.console.desk import Desk
-from cell.app.console.tasks.task import MILLIMETRE, Task
+from cell.app.console.tasks.task import Task
+from cell.core.units import MILLIMETRE
 from cell.jobs import marks
 from cell.runs.formats.vendors import pose_format
 
@@ -24,12 +25,12 @@ class Mark(Task):
         lying = marks.last_seen(model, desk.recordings)
         if self.pose.strip():
             base_from_flange = pose_format(self.pose_format).parse(self.pose)
-            tool = marks.LONGEST_TOOL
+            tool_length = marks.LONGEST_TOOL
         else:
             station = desk.cell()
             base_from_flange = station.layout.chain.forward(station.motion.joints())
-            tool = station.settings.tool.length_mm * MILLIMETRE
-        desk.library.store(marks.with_mark(model, name, base_from_flange, lying.base_from_part, tool))
+            tool_length = station.settings.tool.length_mm * MILLIMETRE
+        desk.library.store(marks.with_mark(model, name, base_from_flange, lying.base_from_part, tool_length))
         desk.display.note(f"Marked {name} on {model.name}, lying as in {Path(lying.source).name}.")
 
 

@@ -1,14 +1,11 @@
 """What all tasks share."""
 
-import math
 from functools import partial
 from typing import ClassVar
 
 from pydantic import BaseModel, ConfigDict
 
 from cell.app.console.desk import Desk, Shift
-
-MILLIMETRE, DEGREE = 1e-3, math.pi / 180
 
 
 class Task(BaseModel):

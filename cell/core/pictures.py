@@ -1,0 +1,9 @@
+"""Pictures come in grey or in colour, and most work needs them grey."""
+
+import cv2
+
+from cell.core.arrays import Image
+
+
+def as_grey(image: Image) -> Image:
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
