@@ -69,13 +69,13 @@ def lead(first: Reading, second: Reading) -> float:
     for one, other in zip(first.looks, second.looks, strict=True):
         for sign, mine, theirs in ((1, one, other), (-1, other, one)):
             if mine and theirs:
-                found, missing = count_in_dispute(mine.probes, theirs.probes, mine.focal, mine.camera_from_part[2, 3])
+                depth = mine.camera_from_part[2, 3]
+                found, missing = count_in_dispute(mine.probes, theirs.probes, mine.model.breadth, mine.focal, depth)
                 balance, disputed = balance + sign * (found - 0.35 * missing), disputed + found + missing
     # The light makes and unmakes edges, so the more there is in dispute, the larger a balance can be by chance.
     views = sum(bool(one and other) for one, other in zip(first.looks, second.looks, strict=True))
-    return 21 * math.sqrt(views) * balance / (disputed + 3 * max(views, 1)) + 0.5 * (
-        min(first.odds, 0) - min(second.odds, 0)
-    )
+    by_edges = 20 * math.sqrt(views) * balance / (disputed + 3 * max(views, 1))
+    return by_edges + 0.5 * (min(first.odds, 0) - min(second.odds, 0))
 
 
 def decide(readings: Sequence[Reading]) -> list[Verdict]:

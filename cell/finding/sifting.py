@@ -50,8 +50,22 @@ def sift_on_table(rests: Sequence[Rest], maps: TableMaps, edge_map: EdgeMap, up:
     for owner in np.unique(owners[chosen]):
         rest, own = rests[owner], poses[chosen[owners[chosen] == owner]]
         scores = screen(rest.model.bold_components, own, information, edge_map, 48, 0.5 * maps.cell, 1.0)
-        starts += _distinct(rest.model, own, scores, rest.table_from_part.matrix[2], FINALISTS)
+        plane = rest.table_from_part.matrix[2]
+        best = _distinct(rest.model, own, scores, plane, FINALISTS)
+        if _is_nearly_round(best):  # then small features fix the yaw, and proposals are too coarse for those
+            own = best[0].camera_from_part @ rest.spins
+            scores = screen(rest.model.bold_components, own, information, edge_map, 150, 0.2 * maps.cell, 0.7)
+            best = _distinct(rest.model, own, scores, plane, FINALISTS // 2) + best
+        starts += best
     return starts
+
+
+def _is_nearly_round(starts: list[Start]) -> bool:
+    """Whether five poses in one place score alike."""
+    if len(starts) < 5 or starts[4].score < 0.8 * starts[0].score:
+        return False
+    centres = np.array([start.camera_from_part[:3] for start in starts[:5]]) @ (*starts[0].model.centre, 1)
+    return bool(np.ptp(centres, axis=0).max() < 0.05 * starts[0].model.diameter)
 
 
 def sift_anywhere(model: Model, poses: Array, cell: float, edge_map: EdgeMap) -> list[Start]:
@@ -88,11 +102,12 @@ def _nudges(generation: int, size: float) -> tuple[Array, Array]:
 
 
 def promising(starts: list[Start]) -> list[Start]:
-    """Those that score nearly as well as the best in their part of the picture."""
+    """Those that score nearly as well as the best in their part of the picture, and its nearest rival."""
     starts = sorted(starts, key=lambda start: -start.score)
     places = np.reshape([start.camera_from_part[:3] @ (*start.model.centre, 1) for start in starts], (-1, 3))
     sizes, scores = np.array([start.model.diameter for start in starts]), np.array([start.score for start in starts])
-    return [starts[i] for i in np.flatnonzero(_ranks(places, sizes, scores, 0.55, FINALISTS) < FINALISTS)]
+    close, next_best = _ranks(places, sizes, scores, 0.55, FINALISTS), _ranks(places, sizes, scores, 0.25, 2)
+    return [starts[i] for i in np.flatnonzero((close < FINALISTS) | (next_best < 2))]
 
 
 @kernel

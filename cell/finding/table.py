@@ -6,7 +6,7 @@ search of the three axes that it has left is exhaustive. All models of about one
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
 
 import cv2
 import numpy as np
@@ -29,6 +29,7 @@ from cell.finding.responses import (
 from cell.geometry.pose import Pose
 from cell.geometry.vectors import rotate, row, scaled
 from cell.mixture.model import Model
+from cell.mixture.symmetry import turn_about
 
 CELLS = 18  # across a part
 ALIKE = 1.6  # the ratio of sizes up to which models share maps
@@ -50,6 +51,12 @@ class Rest:
         self.table_from_part = Pose.from_rotation(rotation, np.append(-(rotation @ model.centre)[:2], plane[3]))
         self.height = float(self.table_from_part.apply(model.edge_components.means)[:, 2].max())
         self.model, self.features = model, cache(self._features)
+
+    @cached_property
+    def spins(self) -> Array:
+        """(N, 4, 4) part_from_part: turns of 5° about the upright through its middle."""
+        up = self.table_from_part.rotation[2]
+        return np.array([turn_about(self.model.centre, up * angle).matrix for angle in np.radians(range(0, 360, 5))])
 
     def _features(self, elevation: int) -> Array:
         """(_AZIMUTHS, FEATURES, 6) means and tangents of the edges that show from each side."""

@@ -43,8 +43,11 @@ def count_in_model(probes: Array, focal: float, depth: float, sigma: float) -> t
 
 
 @kernel
-def count_in_dispute(mine: Array, theirs: Array, focal: float, depth: float) -> tuple[float, float]:
-    """Of the edges that one reading expects where its rival expects none: the strands found, and those missing."""
+def count_in_dispute(mine: Array, theirs: Array, breadth: Array, focal: float, depth: float) -> tuple[float, float]:
+    """Of the edges that one reading expects where its rival expects none: the strands found, and those missing.
+
+    `breadth` is as in `Model`. An edge that shows from all around is a sharp one, which no light could have made.
+    """
     found = missing = hit = lost = 0.0
     reach = (1.2 * max(mine[0].span, theirs[0].span) / depth + 2 / focal) ** 2 if len(mine) and len(theirs) else 0.0
     for i in range(len(mine)):
@@ -55,7 +58,8 @@ def count_in_dispute(mine: Array, theirs: Array, focal: float, depth: float) -> 
                 gap = min(abs(dx * probe.nx + dy * probe.ny), abs(dx * other.nx + dy * other.ny))
                 disputed = min(disputed, max(gap * focal - 1.5, 0) / 3)  # light moves a rounded edge
         share, length = _sureness(probe), disputed * probe.span * focal / depth / (WHOLE / 2)
-        hit, lost = hit + share * probe.detection * length, lost + ((1 - share) * probe.detection) ** 2 * length
+        hit += share * probe.detection * length * min(max(4 * breadth[probe.component] - 1.3, 0.6), 1.6)
+        lost += ((1 - share) * probe.detection) ** 2 * length
         if i + 1 == len(mine) or mine[i + 1].strand != probe.strand:
             found, missing, hit, lost = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0
     return found, missing

@@ -26,7 +26,7 @@ GOOD = 0.6  # the quality that is hoped for at first
 COASTING = 4  # frames for which a lost part is still sought where it was heading
 URGENT = 30  # frames for which it is sought everywhere, on every frame
 WIDEST = 45.0  # pixels from the prediction
-BLUR = 0.03  # widths of a sharp edge that motion is taken to add, for each pixel a frame
+BLUR = 0.016  # widths of a sharp edge that motion is taken to add, for each pixel a frame
 _STILL = np.eye(4)
 
 

@@ -73,6 +73,11 @@ class Model:
         return self.edge_components.on_longest_strands(BOLD)
 
     @cached_property
+    def breadth(self) -> Array:
+        """For each edge component, the share of all directions from which it shows."""
+        return self.edge_components.detection.mean(axis=1) / 255
+
+    @cached_property
     def bounds(self) -> Array:
         """(2, 3) least and greatest coordinates."""
         means = self.edge_components.means
