@@ -103,10 +103,8 @@ def telling_direction(sighting: Sighting, models: Mapping[str, Model]) -> Array 
     if not sighting.alternatives or sighting.base_from_part is None:
         return None
     base_from_camera = sighting.base_from_part @ sighting.camera_from_part.inverse()
-    own, telling = (
-        models[sighting.name].edge_components.thinned(1000).moved(sighting.base_from_part),
-        np.zeros(len(DIRECTIONS)),
-    )
+    own = models[sighting.name].edge_components.thinned(1000).moved(sighting.base_from_part)
+    telling = np.zeros(len(DIRECTIONS))
     for alternative in sighting.alternatives:
         other = models[alternative.name].edge_components.thinned(1000)
         other = other.moved(base_from_camera @ alternative.camera_from_part)

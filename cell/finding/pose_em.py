@@ -42,15 +42,15 @@ def _arm_covariance(camera_from_part: Array, position: float, angle: float) -> A
 
 
 @kernel
-def expect(probes: Array, camera_from_part: Array, focal: float, sigma: float) -> tuple[float, Array]:
+def expect(probes: Array, camera_from_part: Array, focal: float, sigma: float) -> Array:
     """The E-step at a scatter of `sigma` pixels; it leaves its results in the probes.
 
-    Returns the log likelihood ratio, and the normal equations [Σ r JᵀJ | Σ r Jᵀ miss] / σ² of the M-step.
+    Returns the normal equations [Σ r JᵀJ | Σ r Jᵀ miss] / σ² of the M-step.
     """
-    score, equations, variance = 0.0, np.zeros((6, 7)), sigma * sigma
+    equations, variance = np.zeros((6, 7)), sigma * sigma
     for probe in probes:
         probe.ratio = probe.miss = probe.sharpness = 0.0
-        if probe.count < 0:
+        if probe.count <= 0:
             continue
         point = transform(camera_from_part, vector(probe.mean))
         x, y = point[0] / point[2], point[1] / point[2]
@@ -62,12 +62,20 @@ def expect(probes: Array, camera_from_part: Array, focal: float, sigma: float) -
                 probe.ratio += ratio
                 probe.miss += ratio * miss
                 probe.sharpness += ratio * variance / spread
-        score += probe.weight * evidence(probe.detection, probe.ratio)
         if probe.ratio > 0:
             probe.miss, probe.sharpness = probe.miss / probe.ratio, probe.sharpness / probe.ratio
             weight = probe.weight * responsibility(probe.detection, probe.ratio) / variance
             _add_line(equations, probe, point, origin(camera_from_part), focal, weight)
-    return score, equations
+    return equations
+
+
+@kernel
+def log_ratio(probes: Array) -> float:
+    """After an E-step: the log likelihood of the pose, against background alone."""
+    total = 0.0
+    for probe in probes:
+        total += probe.weight * evidence(probe.detection, probe.ratio) if probe.count >= 0 else 0.0
+    return total
 
 
 @inner
@@ -76,8 +84,9 @@ def _add_line(equations: Array, probe: Any, point: Vector, pivot: Vector, focal:
     slide = zoom * probe.nx, zoom * probe.ny, -zoom * (probe.nx * point[0] + probe.ny * point[1]) / point[2]
     line = slide + cross(minus(point, pivot), slide) + (1.0 * probe.miss,)
     for i in range(6):
+        scaled = weight * probe.sharpness * line[i]
         for j in range(7):
-            equations[i, j] += weight * probe.sharpness * line[i] * line[j]
+            equations[i, j] += scaled * line[j]
 
 
 @kernel
@@ -93,27 +102,24 @@ def observed_information(probes: Array, camera_from_part: Array, focal: float, s
 
 
 @kernel
-def climb(
-    probes: Array, start: Array, prior: Prior, focal: float, first: float, last: float, rounds: int
-) -> tuple[Array, float]:
-    """Rounds of EM while the scatter shrinks from `first` to `last` pixels. Returns the pose and the last score."""
-    pose, score = start, 0.0
+def climb(probes: Array, start: Array, prior: Prior, focal: float, first: float, last: float, rounds: int) -> Array:
+    """Rounds of EM while the scatter shrinks from `first` to `last` pixels."""
+    pose = start
     for done in range(rounds):
         sigma = first * (last / first) ** (done / max(rounds - 1, 1))
-        score, equations = expect(probes, pose, focal, sigma)
+        equations = expect(probes, pose, focal, sigma)
         back = step_between(pose, prior.pose)
         for i in range(6):
             for j in range(6):
                 equations[i, j] += prior.information[i, j]
                 equations[i, 6] += prior.information[i, j] * back[j]
-                score -= 0.5 * back[i] * prior.information[i, j] * back[j]
         # Probes take edges for straight lines. Were a ring let spin, its points would fly off along them.
         turned = step_between(pose, start)
         for i in range(3, 6):
             equations[i, i] += 1 / (STRAIGHT * first) ** 2
             equations[i, 6] += turned[i] / (STRAIGHT * first) ** 2
         pose = stepped(pose, solve(equations))
-    return pose, score
+    return pose
 
 
 @kernel

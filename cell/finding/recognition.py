@@ -21,7 +21,7 @@ from cell.finding.tally import count_in_dispute, count_in_picture
 
 LEAST_PROBABILITY = 0.3
 LEAST_ALTERNATIVE = 0.01
-LEAST_SHARE = 0.43  # of the edges that a pose expects
+LEAST_SHARE = 0.35  # of the edges that a pose expects
 LEAST_ODDS = -6.0  # of a reading that is still heard as a rival
 
 
@@ -59,8 +59,9 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
         # A search in six axes has more freedom to line edges up, above all from where the model knows little.
         + (fit.seating + 2 * familiar - 35 if fit.support else 4 * familiar - 37.3)
     )
-    # A model with hundreds of edges explains many by chance, so too small a share refutes any count.
-    return Reading(fit, min(odds, 40 * (fit.share - LEAST_SHARE)), explains, (fit,))
+    # A model with hundreds of edges finds many by chance, so too small a share refutes any count.
+    needed = min(LEAST_SHARE + 0.005 * max(fit.found - 10, 0), 0.45)
+    return Reading(fit, min(odds, 40 * (fit.share - needed)), explains, (fit,))
 
 
 def lead(first: Reading, second: Reading) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.core.kernel import kernel
 from cell.features.edge_map import EdgeMap
-from cell.finding.pose_em import Prior, best_shift, climb, expect
+from cell.finding.pose_em import Prior, best_shift, climb, expect, log_ratio
 from cell.finding.probes import Sight, choose, look_in_map, look_in_picture, seen_from, silence_doubles
 from cell.mixture.components import Components
 
@@ -44,11 +44,10 @@ def screen(
             prior, sigma, doubt = Prior(pose, information), max(slack * edge_map.focal / pose[2, 3], 1.1 * last), 0.15
             while sigma > last:
                 look_in_map(probes, pose, edge_map, 2.2 * sigma, doubt)
-                pose, _ = climb(probes, pose, prior, edge_map.focal, sigma, 0.6 * sigma, 3)
+                pose = climb(probes, pose, prior, edge_map.focal, sigma, 0.6 * sigma, 2)
                 sigma, doubt = 0.5 * sigma, 0.6 * doubt
-            scores[i] = expect(probes, pose, edge_map.focal, last)[0] * min(
-                span * edge_map.focal / pose[2, 3], 1200 / probe_count
-            )
+            expect(probes, pose, edge_map.focal, last)
+            scores[i] = log_ratio(probes) * min(span * edge_map.focal / pose[2, 3], 1200 / probe_count)
             for j in range(12):
                 poses[i, j // 4, j % 4] = pose[j // 4, j % 4]
     return scores
@@ -70,12 +69,12 @@ def polish(
     pose, probes = start, choose(components, start, probe_count)
     while sigma > 1.5 * stride:
         look_in_picture(probes, pose, sight, int(2.5 * sigma / stride) + 2, stride, 0.06)
-        pose, _ = climb(probes, pose, prior, sight.focal, sigma, 0.55 * sigma, 3)
+        pose = climb(probes, pose, prior, sight.focal, sigma, 0.55 * sigma, 3)
         sigma *= 0.5
     share_weights(probes)
     look_in_picture(probes, pose, sight, 7, stride, 0.03)
     silence_doubles(probes, pose, sight.focal)
-    pose, _ = climb(probes, pose, prior, sight.focal, max(sigma, FINE * stride), FINE * stride, 6)
+    pose = climb(probes, pose, prior, sight.focal, max(sigma, FINE * stride), FINE * stride, 6)
     expect(probes, pose, sight.focal, FINE * stride)
     return pose, probes
 

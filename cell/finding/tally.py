@@ -114,11 +114,8 @@ def count_in_picture(components: Components, camera_from_part: Array, edge_map: 
     for probe in choose(components, camera_from_part, len(components.means)):
         point, nx, ny, foreshortening = project_edge(camera_from_part, vector(probe.mean), vector(probe.tangent))
         x, y = point[0] / point[2], point[1] / point[2]
-        u, v, half = (
-            x * focal + cx,
-            y * focal + cy,
-            0.65 * components.lengths[probe.component] * foreshortening * focal / point[2],
-        )
+        u, v = x * focal + cx, y * focal + cy
+        half = 0.65 * components.lengths[probe.component] * foreshortening * focal / point[2]
         for side in range(_SIDES):
             sides[side, 2] = max(sides[side, 2], x * sides[side, 0] + y * sides[side, 1] - 3 / focal)
         for i in range(walk(cells, u - 1.5 * nx, v - 1.5 * ny, u + 1.5 * nx, v + 1.5 * ny, met)):

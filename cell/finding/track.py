@@ -125,8 +125,7 @@ class Track:
             return fit_pose(model, sight, start, belief, support, PROBES_ON_TABLE if support else PROBES, sigma, blur)
 
         sigma = min(max(0.5 * zoom * model.diameter * turn, 1.4 * blur), 4.0)
-        best = fitted(pose, reach, sigma, Prior(pose, 0.25 * prior.information))
-        first = best
+        best = first = fitted(pose, reach, sigma, Prior(pose, 0.25 * prior.information))
         for turn_away in self._other_starts(first, max(0.12, 1.2 * turn)):
             start = stepped(pose, np.append(np.zeros(3), turn_away))
             other = fitted(start, reach + 20, 2.5, near(model, pose, 0.15))

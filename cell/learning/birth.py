@@ -137,10 +137,8 @@ def _sweep(
     best_mean, best_tangent, best, partners = eye, ray, 0.0, 0
     for j in range(len(neighbours)):
         other = neighbours[j]
-        start, end = (
-            transform(views.poses[other], along(eye, ray, near)),
-            transform(views.poses[other], along(eye, ray, far)),
-        )
+        start = transform(views.poses[other], along(eye, ray, near))
+        end = transform(views.poses[other], along(eye, ray, far))
         if parallax[j] < 2 * LEAST_PARALLAX or min(start[2], end[2]) < 0.2 * near:
             continue
         if partners == PARTNERS or best > 12:

@@ -43,9 +43,9 @@ def align_view(
         look_in_map(probes, pose, edge_map, reach + 2, 0.03)
         pose = best_shift(probes, pose, edge_map.focal, reach, 1.2)
         look_in_map(probes, pose, edge_map, 5.0, 0.03)
-        pose, _ = climb(probes, pose, prior, edge_map.focal, 1.8, 0.9, 4)
+        pose = climb(probes, pose, prior, edge_map.focal, 1.8, 0.9, 4)
     look_in_map(probes, pose, edge_map, 2.5, 0.02)
-    pose, _ = climb(probes, pose, prior, edge_map.focal, 0.9, 0.45, 3)
+    pose = climb(probes, pose, prior, edge_map.focal, 0.9, 0.45, 3)
     key_views.views.poses[view] = (Pose(pose) @ base_from_centre.inverse()).matrix
 
 
@@ -89,13 +89,8 @@ def edge_shift(views: Views, means: Array, tangents: Array, points: Array, share
                 miss, u, v = dot(plane, minus(mean, viewpoint(views.poses[view]))), dot(plane, a), dot(plane, b)
                 slope, trust = relative_slope(views.points[view, points[i, view]]), 1 / (1 + (miss / 0.25) ** 2)
                 miss, u, v, slope = trust * miss, trust * u, trust * v, trust * slope
-                aa, ab, bb, slope_a, slope_b = (
-                    aa + u * u,
-                    ab + u * v,
-                    bb + v * v,
-                    slope_a + u * slope,
-                    slope_b + v * slope,
-                )
+                aa, ab, bb = aa + u * u, ab + u * v, bb + v * v
+                slope_a, slope_b = slope_a + u * slope, slope_b + v * slope
                 miss_a, miss_b = miss_a + u * miss, miss_b + v * miss
                 slope_slope, slope_miss = slope_slope + slope * slope, slope_miss + slope * miss
         determinant = aa * bb * 1.000001 - ab * ab
@@ -125,19 +120,15 @@ def _normal_equations(
             miss_a, miss_b = miss_a + weight * u * miss, miss_b + weight * v * miss
             for j in range(6):
                 pull[view, j] -= weight * line[j] * miss
-                coupling[2 * i, 6 * view + j], coupling[2 * i + 1, 6 * view + j] = (
-                    weight * u * line[j],
-                    weight * v * line[j],
-                )
+                coupling[2 * i, 6 * view + j] = weight * u * line[j]
+                coupling[2 * i + 1, 6 * view + j] = weight * v * line[j]
                 for k in range(6):
                     blocks[view, j, k] += weight * line[j] * line[k]
         first, second = math.sqrt(aa), math.sqrt(max(bb - ab * ab / aa, 1e-6 * bb))  # Cholesky
         miss_a, miss_b = miss_a / first, (miss_b - ab / aa * miss_a) / second
         for j in range(6 * count):
-            along_a, along_b = (
-                coupling[2 * i, j] / first,
-                (coupling[2 * i + 1, j] - ab / aa * coupling[2 * i, j]) / second,
-            )
+            along_a = coupling[2 * i, j] / first
+            along_b = (coupling[2 * i + 1, j] - ab / aa * coupling[2 * i, j]) / second
             coupling[2 * i, j], coupling[2 * i + 1, j] = along_a, along_b
             pull[j // 6, j % 6] += along_a * miss_a + along_b * miss_b
     return blocks, pull, coupling

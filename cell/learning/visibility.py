@@ -51,11 +51,8 @@ def _smooth(
     means: Array, tangents: Array, eyes: Array, shares: Array, in_view: Array, exposure: Array, directions: Array
 ) -> Array:
     count = directions.shape[1]
-    table, local, sums = (
-        np.empty((len(means), count)),
-        np.empty((3, count), np.float32),
-        np.empty((2, count), np.float32),
-    )
+    table = np.empty((len(means), count))
+    local, sums = np.empty((3, count), np.float32), np.empty((2, count), np.float32)
     for i in range(len(means)):
         tangent = row(tangents, i)
         a, b = perpendiculars(tangent)
