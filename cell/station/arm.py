@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Protocol
 
@@ -95,12 +96,17 @@ class Arm(Protocol):
         """Switch torque off. The arm may fall: park it first. Raises if the firmware cannot."""
 
 
+@cache
+def installed(group: str) -> EntryPoints:
+    """Looking reads every installed package's metadata, so it is done once."""
+    return entry_points(group=group)
+
+
 def plugin(group: str, name: str) -> Any:
     """Load the arm `name` from the entry points "cell.arms" (drivers) or "cell.emulators"."""
-    installed = entry_points(group=group)
-    if name.lower() not in installed.names:
-        raise InputError(f"There is no arm called {name!r}. Choose one of: {', '.join(sorted(installed.names))}.")
-    return installed[name.lower()].load()
+    if name.lower() not in (names := installed(group).names):
+        raise InputError(f"There is no arm called {name!r}. Choose one of: {', '.join(sorted(names))}.")
+    return installed(group)[name.lower()].load()
 
 
 def list_ports() -> dict[str, str]:

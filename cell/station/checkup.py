@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from importlib.metadata import entry_points
 from pathlib import Path
 from typing import Literal
 
@@ -13,7 +12,7 @@ from cell.calibration.calibration import Calibration
 from cell.core.errors import CellError, DeviceError
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
-from cell.station.arm import list_ports
+from cell.station.arm import installed, list_ports
 from cell.station.body import Body
 from cell.station.drift import Drift, measure_drift
 from cell.station.guard import Guard
@@ -42,7 +41,7 @@ def check_cell(
     settings: Settings | str | Path, *, confirm: Confirm | bool = False, dry_run: bool = False, tune: bool = False
 ) -> Iterator[Finding]:
     """Findings as they are made. Only testing a calibration, and tuning, move the arm. Bad settings raise."""
-    cameras = {k: v for driver in entry_points(group="cell.cameras") for k, v in driver.load().attached().items()}
+    cameras = {k: v for driver in installed("cell.cameras") for k, v in driver.load().attached().items()}
     for topic, found in {"ports": list_ports(), "cameras": cameras}.items():
         yield Finding(topic, "note", "; ".join(f"{path} ({name})" for path, name in found.items()) or "None found.")
     with Bench(settings) as bench:

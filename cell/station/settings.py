@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Mapping
-from importlib.metadata import entry_points
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -18,7 +17,7 @@ from cell.core.documents import MAX_YAML_BYTES, choices, read_document, read_tex
 from cell.core.errors import InputError
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
-from cell.station.arm import ArmSettings, plugin
+from cell.station.arm import ArmSettings, installed, plugin
 
 EXAMPLES = ("sim", "mycobot280", "mycobot320", "so101", "ar4", "grbl")
 _TO_FILL_IN = re.compile(r"^(\s*\w+:) +# FILL IN, such as (.+?)\. (.*)$", re.MULTILINE)
@@ -53,8 +52,8 @@ class Section(BaseModel):
         return {key: value for key, value in values.items() if value is not None} if type(values) is dict else values
 
 
-def _installed(group: str, name: str) -> str:
-    if name.lower() not in (names := sorted(entry_points(group=group).names)):
+def _driver_in(group: str, name: str) -> str:
+    if name.lower() not in (names := sorted(installed(group).names)):
         raise ValueError(choices(name, names))
     return name.lower()
 
@@ -64,12 +63,12 @@ class ArmSection(Section):
 
     model_config = ConfigDict(extra="allow")
 
-    driver: Annotated[str, AfterValidator(lambda name: _installed("cell.arms", name))]
+    driver: Annotated[str, AfterValidator(lambda name: _driver_in("cell.arms", name))]
     manual: bool = False
 
 
 class CameraSettings(Section):
-    driver: Annotated[str, AfterValidator(lambda name: _installed("cell.cameras", name))] = "opencv"
+    driver: Annotated[str, AfterValidator(lambda name: _driver_in("cell.cameras", name))] = "opencv"
     source: str
     width: int = Field(default=640, ge=64, le=8192)
     height: int = Field(default=480, ge=64, le=8192)

@@ -209,14 +209,14 @@ class Simulator:
 
     def _check_contacts(self) -> None:
         """Follow the arm since the last check, a second at a time."""
+        true_path = self.firmware.mechanics.true_path
         with self._lock:
             while (start := self._checked_until) < (now := self.clock.now()):
                 self._checked_until = end = min(start + 1, now)
                 with self.firmware.lock:
-                    joints = np.array([self.firmware.true_joints(time) for time in (start, (start + end) / 2, end)])
+                    joints = true_path((start, (start + end) / 2, end))
                     if np.ptp(joints, axis=0).any():
-                        times = np.arange(end, start - CONTACT_STEP, -CONTACT_STEP)
-                        joints = np.array([self.firmware.true_joints(time) for time in times])
+                        joints = true_path(np.arange(end, start - CONTACT_STEP, -CONTACT_STEP))
                 for hit in contacts(self._layout, joints, self._flange_from_camera, self.world((start + end) / 2)):
                     self._hits.setdefault(hit, end)
 

@@ -1,6 +1,7 @@
 """The metal behind a firmware: where its motors are at any time, and where the joints truly are."""
 
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -95,8 +96,12 @@ class Mechanics:
         return np.rint(self.motors() / step) * step if self.grade.encoder_step else self.motors()
 
     def true_joints(self, time: float) -> Array:
-        motors, play = self._motors_and_play(time)
-        levers = self.body.chain.jacobian(motors)[2] * ~self.body.chain.slides
+        return self.true_path([time])[0]
+
+    def true_path(self, times: Iterable[float]) -> Array:
+        """(m, n) true joints. Many times at once cost little more than one."""
+        motors, play = np.stack([self._motors_and_play(time) for time in times], axis=1)
+        levers = self.body.chain.jacobian(motors)[:, 2] * ~self.body.chain.slides
         return motors + play + self.offsets - self.grade.sag * self.body.units * levers / self._reach
 
     def _stroke(self, time: float) -> Stroke:
