@@ -108,7 +108,7 @@ def test_the_arms_own_pose_is_marked_only_with_the_tool_at_the_part(capsys):
 
 
 def test_finding_nothing_is_an_answer_but_no_place_to_hover(capsys):
-    write_cell(part=None)
+    write_cell(part=None, work_area={"size_mm": [40, 40]})
     cell("mark", "clamp.npz", "grasp", "--pose", GRASP, "--pose-format", "ur")
     status, lines = cell("locate", "--model", "clamp.npz")
     assert (status, lines[-1]["parts"], lines[-1]["final"]) == (0, [], True)

@@ -160,7 +160,7 @@ def test_show_describes_a_calibration_and_silhouettes(demo, capsys):
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(demo, here, capsys):
-    write_cell()
+    write_cell(scan={"views": 6}, work_area={"size_mm": [40, 40]})
     model = ["--model", demo / "model.npz"]
     for words in (["learn", "--name", "clamp"], ["locate", *model], ["track", *model], ["track", *model, "--stay"]):
         assert cell(*words, "--dry-run") == (0, [])
@@ -171,7 +171,7 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(demo, here, capsys):
 @pytest.mark.parametrize("arm", ["so101", "ar4", "grbl"])
 def test_learn_locate_and_track_run_through_each_protocol(arm):
     """The demo is the myCobot's turn."""
-    write_cell(arm, scan={"views": 14})
+    write_cell(arm, scan={"views": 14}, work_area={"size_mm": [40, 40]})
     _, (learned,) = cell("learn", "--name", "clamp", "--no-turn")
     answers = cell("locate", "--model", "clamp.npz")[1][-1:] + cell("track", "--model", ".", "--seconds", 0.4)[1]
     assert len(answers) > 2

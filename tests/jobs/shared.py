@@ -1,15 +1,15 @@
 """One demo serves the tests of the jobs and of the commands."""
 
 import json
-from contextlib import redirect_stdout
-from functools import cache
+import os
+from contextlib import redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 
 import pytest
 
 from cell.app.main import run
-from cell.station.settings import Settings
+from tests.cells import quick
 
 
 def cell(*words):
@@ -20,22 +20,22 @@ def cell(*words):
 
 
 def write_cell(arm="sim", part="clamp", **sections):
-    settings = Settings.simulated(arm, part=part).changed(**sections)
+    settings = quick(arm, part=part).changed(**sections)
     Path("cell.yaml").write_text(settings.text, encoding="utf-8")
-
-
-@cache
-def _demo(folder):
-    status, (figures,) = cell("demo", "--out", folder)
-    assert status == 0
-    (folder / "figures.json").write_text(json.dumps(figures), encoding="utf-8")
-    return folder
 
 
 @pytest.fixture
 def demo(tmp_path_factory):
-    """The folder that `cell demo` wrote. Copy what a test changes."""
-    return _demo(tmp_path_factory.getbasetemp() / "demo")
+    """The folder that `cell demo` wrote, once for all workers. Copy what a test changes."""
+    own = tmp_path_factory.getbasetemp()
+    folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "demo"
+    if not folder.exists():
+        status, (figures,) = cell("demo", "--out", draft := tmp_path_factory.mktemp("draft"))
+        assert status == 0
+        (draft / "figures.json").write_text(json.dumps(figures), encoding="utf-8")
+        with suppress(OSError):  # another worker was quicker
+            draft.rename(folder)
+    return folder
 
 
 @pytest.fixture

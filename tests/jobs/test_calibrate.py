@@ -16,8 +16,8 @@ from cell.jobs.calibration_live import calibrate_live, lay_board
 from cell.runs.recording import Recording
 from cell.station.motion import DryRunError
 from cell.station.opening import open_cell
-from cell.station.settings import Settings
 from tests.calibration import synthetic
+from tests.cells import quick
 from tests.jobs.calibration_trials import base_errors, calibrated, rms
 from tests.jobs.shared import cell, write_cell
 
@@ -25,8 +25,7 @@ BOARD = Board.parse("charuco:7x5:28:21:4X4_50")
 
 
 def small(arm="sim", **simulation):
-    """Small pictures keep these tests quick."""
-    return Settings.simulated(arm, **simulation).changed(camera={"width": 320, "height": 240, "fps": 15})
+    return quick(arm, 320, **simulation).changed(camera={"fps": 15})
 
 
 @pytest.fixture(scope="module")

@@ -20,7 +20,15 @@ from cell.mixture.model import Model
 from cell.runs.recording import Recording
 from cell.station.motion import NotConfirmedError
 from cell.station.opening import open_cell
-from cell.station.settings import Settings
+from drivers.sim.fixture import SimCell
+from tests.cells import quick
+
+
+@pytest.fixture
+def sim_cell(request):
+    """In place of the plugin's, which has the default pictures and speed."""
+    with open_cell(quick(getattr(request, "param", "sim"), part=None)) as station:
+        yield SimCell(station)
 
 
 @pytest.fixture
@@ -37,7 +45,7 @@ def of_kind(kind, events):
     return [event for event in events if isinstance(event, kind)]
 
 
-@pytest.mark.sim_cell(arm="so101")
+@pytest.mark.parametrize("sim_cell", ["so101"], indirect=True)
 def test_a_short_arm_has_the_part_turned_and_the_recording_gives_the_same_model(sim_cell, path):
     scanned_at = sim_cell.base_from_part(sim_cell.place("clamp"))
     for event in learn_live(sim_cell.station, "clamp", path, views=18):
@@ -117,14 +125,14 @@ def test_the_tool_hovers_above_the_mark_wherever_the_part_lies(sim_cell, clamp, 
 
 
 def test_locate_says_what_it_could_not_see(clamp, path):
-    with open_cell(Settings.simulated().changed(work_area={"centre_mm": [250, 0], "size_mm": [200, 2000]})) as station:
+    with open_cell(quick().changed(work_area={"centre_mm": [250, 0], "size_mm": [40, 2000]})) as station:
         events = list(locate_live(station, [clamp], path))
     assert 0 < of_kind(Found, events)[-1].unseen < 1
     assert "cannot see" in events[-1].text
 
 
 def test_a_doubt_between_twins_is_settled_by_looking_again(clamp, path):
-    with open_cell(Settings.simulated(part="clamp").changed(work_area={"size_mm": [20, 20]})) as station:
+    with open_cell(quick(part="clamp").changed(work_area={"size_mm": [20, 20]})) as station:
         (view,) = station.planner.survey().views
         towards = view.base_from_camera.translation - station.layout.spot
         edges = clamp.edge_components
@@ -136,7 +144,7 @@ def test_a_doubt_between_twins_is_settled_by_looking_again(clamp, path):
 
 
 def test_an_arm_moved_by_hand_scans_and_locates(path):
-    with open_cell(Settings.simulated(part="clamp").changed(arm={"manual": True})) as station:
+    with open_cell(quick(part="clamp").changed(arm={"manual": True})) as station:
         station.simulation.guide([view.joints for view in station.planner.around(count=12)])
         learned = list(learn_live(station, "clamp", path, views=12, turns=False))[-1]
         (found,) = of_kind(Found, locate_live(station, [learned.model], path, overwrite=True))

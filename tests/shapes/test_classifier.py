@@ -73,9 +73,8 @@ def test_each_method_learns_tells_a_stranger_and_survives_a_file(examples, metho
     right = [loaded.classify(outline).name == name for name in model.names for outline in examples[name][8:]]
     assert np.mean(right) >= (1 if method == "cyclic" else 0.75)
     assert loaded.classify(examples["monkey"][9]).ranking == model.classify(examples["monkey"][9]).ranking
-    assert {(result.name, result.placement) for result in map(loaded.classify, examples["camel"])} == {
-        ("unknown", None)
-    }
+    strangers = map(loaded.classify, examples["camel"])
+    assert {(result.name, result.placement) for result in strangers} == {("unknown", None)}
 
 
 @pytest.mark.parametrize("method", ["cyclic", "unordered"])

@@ -14,6 +14,20 @@ from cell.station.pictures import blur, highlight, same_view
 from cell.station.settings import Settings, example_text
 from drivers.sim.render import Renderer
 from drivers.sim.world import World, placed, spiral
+from tests.cells import quick
+
+
+@pytest.fixture(scope="module")
+def views(planner_for):
+    return planner_for().around()
+
+
+@pytest.fixture
+def scan(sim_cell, views):
+    """One that has taken its first frame."""
+    sim_cell.place("lug")
+    next(frames := sim_cell.station.visit(views))
+    return frames
 
 
 def shows_its_own_pose(simulation, frame):
@@ -22,10 +36,7 @@ def shows_its_own_pose(simulation, frame):
 
 
 @pytest.mark.parametrize("fault", ["C1", "C2", "C5", "C7", "C9"])
-def test_a_scan_survives_and_each_picture_has_its_own_pose(sim_cell, fault):
-    sim_cell.place("lug")
-    scan = sim_cell.station.scan()
-    next(scan)
+def test_a_scan_survives_and_each_picture_has_its_own_pose(sim_cell, scan, fault):
     sim_cell.inject(fault)
     if fault == "C7":
         sim_cell.camera.open()
@@ -43,25 +54,22 @@ def test_a_scan_survives_and_each_picture_has_its_own_pose(sim_cell, fault):
         ("blurred", "is blurred"),
     ],
 )
-def test_a_scan_stops_and_names_the_cause(sim_cell, fault, message):
-    sim_cell.place("lug")
-    scan = sim_cell.station.scan()
-    next(scan)
+def test_a_scan_stops_and_names_the_cause(sim_cell, scan, fault, message):
     sim_cell.inject(fault)
     with pytest.raises(DeviceError, match=message):
         next(scan)
 
 
-def test_c8_another_camera_yields_no_frame(sim_cell):
+def test_c8_another_camera_yields_no_frame(sim_cell, views):
     sim_cell.inject("C8")
     with pytest.raises(DeviceError, match="not the camera on its hand"):
-        next(sim_cell.station.scan())
+        next(sim_cell.station.visit(views))
 
 
 @pytest.mark.parametrize("fault", ["C1", "C2"])
-def test_a_slow_reader_gets_no_queued_picture(sim_cell, fault):
+def test_a_slow_reader_gets_no_queued_picture(sim_cell, views, fault):
     sim_cell.inject(fault)
-    sim_cell.station.look(sim_cell.station.planner.nearest((0, 0, 1)))
+    sim_cell.station.look(max(views, key=lambda view: view.base_from_camera.translation[2]))
     sim_cell.slide(sim_cell.place("key"), spin=3.0)
     for frame, pause in zip(sim_cell.station.frames(), (0, 0.04, 0.1, 0.5, 0), strict=False):
         assert shows_its_own_pose(sim_cell, frame)
@@ -69,7 +77,6 @@ def test_a_slow_reader_gets_no_queued_picture(sim_cell, fault):
 
 
 def test_a_camera_that_hangs_meets_a_deadline(sim_cell, monkeypatch):
-
     released = threading.Event()
     monkeypatch.setattr(sim_cell.camera, "read_deadline", 0.05)
     monkeypatch.setattr(sim_cell.webcam, "grab", released.wait)
@@ -108,9 +115,9 @@ def test_fingers_as_grey_as_the_table_are_found_by_the_pattern_that_they_hide():
     assert finder.mask(640, 480).sum() < 2 * fingers.sum()
 
 
-def test_a_round_part_is_not_taken_for_a_finger(sim_cell):
-    sim_cell.place("bush")
-    assert all(frame.mask is None for frame in sim_cell.station.scan(count=7))
+def test_a_round_part_is_not_taken_for_a_finger():
+    with open_cell(quick(part="bush")) as station:
+        assert all(frame.mask is None for frame in station.scan(count=7))
 
 
 def test_c9_ignored_controls_are_reported(caplog):
@@ -138,8 +145,6 @@ def test_blur_is_measured_in_pixels(sigma):
     ("knock", "status"), [(0, "ok"), ([0, 0, 0, 0, 0, 0.035], "fault"), ([0, 0, 0.003, 0, 0, 0], "fault")]
 )
 def test_a_bumped_camera_is_noticed_on_a_hobby_arm(knock, status):
-    with open_cell(
-        Settings.simulated(grade="hobby", part="ramp").changed(camera={"width": 400, "height": 300})
-    ) as station:
+    with open_cell(quick(width=400, grade="hobby", part="ramp")) as station:
         station.simulation.bump_camera(np.zeros(6) + knock)
         assert [finding.status for finding in _in_motion(station, tune=False)] == [status]

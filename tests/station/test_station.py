@@ -35,9 +35,9 @@ def small(arm="sim", **simulation):
 def test_each_arm_scans_and_parks_without_touching_anything(arm):
     with open_cell(small(arm)) as station:
         station.simulation.place("clamp")
-        frames = list(station.scan(count=9))
+        frames = list(station.scan(count=6))
         station.motion.park()
-        assert len(frames) == 9
+        assert len(frames) == 6
         assert np.less(misses(station.simulation, frames), (1e-4, 0.03)).all()
         assert station.motion.parked
         assert station.simulation.collisions() == []
@@ -122,7 +122,9 @@ def test_a_stopped_scan_does_not_go_on_after_a_quick_resume(sim_cell):
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows ends a process without a signal")
 @pytest.mark.parametrize(("number", "error"), [(signal.SIGTERM, SystemExit), (signal.SIGINT, KeyboardInterrupt)])
-def test_a_signal_stops_the_arm_and_leaves_it_holding(number, error):
+def test_a_signal_stops_the_arm_and_leaves_it_holding(request, number, error):
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts deaf to it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
     station = open_cell(small())
     during_the_move(station.simulation, lambda: os.kill(os.getpid(), number))
     with pytest.raises(error), station:

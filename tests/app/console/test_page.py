@@ -61,7 +61,8 @@ class Operator:
 
 
 def test_an_operator_gets_from_a_new_cell_to_a_pose_that_the_robot_can_use(browser, tmp_path):
-    with running_console(tmp_path, simulation={"calibrated": False}, scan={"views": 10}, camera={"fps": 8}) as console:
+    quick = {"scan": {"views": 10}, "camera": {"fps": 8}, "safety": {"speed_percent": 100}}
+    with running_console(tmp_path, simulation={"calibrated": False}, **quick) as console:
         operator = Operator(browser, console, tmp_path)
         page, press, wait_for = operator.page, operator.press, operator.wait_for
 
