@@ -59,7 +59,7 @@ def run(words: list[str]) -> int:
     except CycloptsError:
         return 2
     except CellError as error:
-        print(f"cell: {error}", file=sys.stderr)
+        print(f"cell: {error}" if error.exit_status else error, file=sys.stderr)  # a dry run's plan is no fault
         return error.exit_status
 
 

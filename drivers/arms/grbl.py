@@ -75,6 +75,7 @@ class Grbl(SerialArm):
         options = heard_twice(self._read_options)
         if (count := heard_twice(lambda: len(self._status().position))) <= max(self._columns):
             raise DeviceError(f"The controller has only the axes {LETTERS[:count]}. Correct `axes` in the settings.")
+        # $13=1 reports inches. A three-axis controller knows no turns, so it converts those too.
         self._scales = np.where(self.body.chain.slides | (count == 3), 25.4 if options.get(13) else 1, 1)
         if self.settings.homing and not options.get(22):
             raise DeviceError("Homing is off in the controller. Switch it on ($22=1), or set `homing: false`.")

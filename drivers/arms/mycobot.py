@@ -10,6 +10,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
+from cell.core.units import DEGREE, MILLIMETRE
 from cell.geometry.chain import Chain
 from cell.station.arm import ArmSettings
 from cell.station.body import Body, Shape, capsules_of
@@ -88,7 +89,7 @@ class MyCobot(SerialArm):
 
     @classmethod
     def describe(cls, settings: ArmSettings) -> Body:
-        chain = Chain.from_dh(np.multiply(cls.dh, (np.pi / 180, 1e-3, 1e-3, np.pi / 180)), np.radians(cls.limits))
+        chain = Chain.from_dh(np.multiply(cls.dh, (DEGREE, MILLIMETRE, MILLIMETRE, DEGREE)), np.radians(cls.limits))
         return Body(chain, np.full(6, cls.top_speed), capsules_of(chain, cls.shape), rest=np.zeros(6))
 
     def _greet(self) -> None:

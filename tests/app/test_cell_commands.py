@@ -61,6 +61,7 @@ def test_a_real_arm_is_parked_only_with_consent_and_released_only_when_parked(ca
         assert firmware.true_joints() == pytest.approx(before)
         said = capsys.readouterr().err
         assert all(words in said for words in ("Plan: park", "pass --yes", "dry run", "would fall"))
+        assert "cell: Plan" not in said
         assert run(["park", "--yes"]) == 0
         assert firmware.torque
         assert firmware.true_joints() == pytest.approx(firmware.body.rest, abs=0.03)
