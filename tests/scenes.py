@@ -81,8 +81,8 @@ class Known:
 
     def edge_errors(self):
         """The distance of each learned edge above the table from a true one."""
-        means = self.model.edge_components.means
-        return self.creases.query(self.solid_from_part.apply(means[means[:, 2] > 0.001]))[0]
+        means = self.solid_from_part.apply(self.model.edge_components.means)
+        return self.creases.query(means[means[:, 2] > 0.001])[0]
 
 
 def know(mesh, name, **scanning):

@@ -75,11 +75,11 @@ def map_edges(edges: EdgePoints, lens: Lens) -> EdgeMap:
 
 @lru_cache(maxsize=8)
 def _ray_grid(lens: Lens) -> tuple[Array, list[float], list[float]]:
-    """The rays of every eighth pixel, and their least and greatest x and y."""
+    """The rays of every eighth pixel, and their least and greatest x and y. Blank points lie at 0, so that counts."""
     x, y = np.meshgrid(np.arange(0, lens.width + _GRID, _GRID), np.arange(0, lens.height + _GRID, _GRID))
     grid = lens.rays(np.dstack([x, y]))[..., :2].copy()
     grid[~(np.abs(grid).max(axis=2) < WIDEST_RAY)] = np.nan
-    return grid, np.nanmin(grid, axis=(0, 1)).tolist(), np.nanmax(grid, axis=(0, 1)).tolist()
+    return grid, np.nanmin(grid, (0, 1), initial=0).tolist(), np.nanmax(grid, (0, 1), initial=0).tolist()
 
 
 @kernel

@@ -8,6 +8,7 @@ import numpy as np
 
 from cell.core.arrays import Array, Image
 from cell.core.errors import InputError
+from cell.core.pictures import as_grey
 from cell.geometry.frame import Frame
 from cell.geometry.lens import Lens
 
@@ -28,7 +29,7 @@ class Picture:
                 f"The picture {frame.name} comes without a lens. "
                 "Put a camera.yaml beside the images, or pass --camera or --calibration."
             )
-        grey = frame.image if frame.image.ndim == 2 else cv2.cvtColor(frame.image, cv2.COLOR_BGR2GRAY)
+        grey = as_grey(frame.image)
         picture = cls(grey if grey.flags.carray else grey.copy(), frame.lens, frame.mask)
         return picture.binned(math.ceil(math.sqrt(grey.size / MAX_PIXELS)))
 

@@ -20,6 +20,7 @@ from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
 
+GONE = -12.0  # log odds
 MOST_SEARCHED = 12  # views that propose poses; all of them weigh these
 
 
@@ -42,15 +43,21 @@ def fuse_views(searches: Sequence[Search]) -> list[tuple[Verdict, Estimate]]:
             for other, search in enumerate(searches)
         ]
         found = _combine(reading, [(s, searches[i], last_from[i]) for i, s in enumerate(seen) if s and s.odds > -6])
-        odds = sorted((s.odds for s in seen if s), reverse=True)
         whole = Reading(
             replace(_carried(reading.fit, last_from[view]), camera_from_part=found.camera_from_part.matrix),
-            odds[0] + 0.5 * float(np.clip(odds[1:], -4, 4).sum()),  # the views share the light, and so their errors
+            _joint_odds([s.odds for s in seen if s]),
             np.concatenate([s.explains if s else none for s, none in zip(seen, unexplained, strict=True)]),
             tuple(s.fit if s else None for s in seen),
         )
         fused[whole] = found
     return [(verdict, fused[verdict.reading]) for verdict in decide(list(fused))]
+
+
+def _joint_odds(in_turn: list[float]) -> float:
+    best, *others = sorted(in_turn, reverse=True)
+    odds = best + 0.5 * float(np.clip(others, -4, 4).sum())  # the views share the light, and so their errors
+    # Where the latest view shows nothing of the kind, the part is hidden from there, or has been taken away.
+    return odds if in_turn[-1] > GONE else min(odds, 0.5)
 
 
 def _carried(fit: Fit, new_from_old: Pose) -> Fit:

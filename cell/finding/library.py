@@ -18,8 +18,8 @@ class Library:
         for model in models:
             if model.name in self.models:
                 raise InputError(f"Two models are named {model.name!r}. Give each once, or learn one as another.")
-            if not model.edge_components.size:
-                raise InputError(f"The model {model.name!r} has no edges. Learn the part from more views.")
+            if model.edge_components.size < 8 or model.diameter < 1e-6:
+                raise InputError(f"The model {model.name!r} has too few edges. Learn the part from more views.")
             self.models[model.name] = model
         if not self.models:
             raise InputError("There is no model to look for. Learn a part first.")

@@ -41,6 +41,8 @@ class Locator:
         if name not in self._library.models:
             raise InputError(f"There is no model {name!r}. Choose from {', '.join(self._library.models)}.")
         model, search, start = self._library.models[name], Search(self._library, frame), camera_from_part.matrix
+        if start[2, 3] <= 0:
+            raise InputError(f"{camera_from_part} puts the part behind the camera. Is it the wrong way round?")
         fit = fit_pose(model, search.sight, start, near(model, start), None, 200, 5.0)
         reading = weigh(fit, search.edge_map)
         return report(Verdict(reading, chance(reading.odds), []), frame)

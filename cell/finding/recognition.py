@@ -54,6 +54,7 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Reading:
         3.2 * math.log1p(min(explained, 20))
         + 12.3 * math.log1p(min(fit.found, 18))
         + 8 * fit.share
+        + 10 * max(fit.share - 0.8, 0) * bool(fit.support)  # a plain part has no more to show than all it has
         - 2.3 * fit.miss
         - 16 * foreign / (explained + foreign + 1)
         # A search in six axes has more freedom to line edges up, above all from where the model knows little.

@@ -71,6 +71,10 @@ class Track:
     def lose(self) -> None:
         self.sighting, self.lost_for, self._doubted_for = None, self.lost_for + 1, 0
 
+    def abandon(self) -> None:
+        """Only a search may find it again."""
+        self.lost_for = max(self.lost_for, COASTING + 1)
+
     def follow(self, search: Search, elapsed: float) -> None:
         """EM from the last pose, carried forward by the arm's motion and by `elapsed` frames of the part's."""
         frame, motion = search.frame, self._motion

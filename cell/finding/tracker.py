@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable
 
 from cell.finding.library import Library
-from cell.finding.recognition import decide, overlap
+from cell.finding.recognition import LEAST_ODDS, decide, overlap
 from cell.finding.search import Search
 from cell.finding.sighting import Sighting
 from cell.finding.track import Track
@@ -16,6 +16,7 @@ from cell.mixture.model import Model
 SLICES = 3  # frames over which one search in six axes is spread
 LOOK_AROUND = 30  # frames between searches for further parts, while none is missed
 MEMORY = 90  # frames for which a lost part keeps its id
+BREAK = 2.0  # seconds without a picture, after which anything may lie where a part lay
 
 
 class Tracker:
@@ -34,11 +35,20 @@ class Tracker:
 
     def update(self, frame: Frame) -> list[Sighting]:
         """The parts in sight, by id."""
+        broken = frame.time - self._time > BREAK
         search, elapsed = Search(self._library, frame), self._frames_since(frame.time)
+        missed = [track for track in self._tracks if track.lost_for]
         for track in self._tracks:
+            if broken:
+                track.abandon()
             track.follow(search, elapsed)
+        for track in missed:  # a few edges are enough to hold a part, but not to take one up again
+            if not track.lost_for and search.reading(track.fit).odds < LEAST_ODDS:
+                track.abandon()
+                track.lose()
         self._part_company()
-        if self._is_worth_searching(search):
+        # What comes back may be a twin.
+        if broken or any(track.sighting for track in missed) or self._is_worth_searching(search):
             self._search(search)
         self._tracks = [track for track in self._tracks if track.lost_for <= MEMORY]
         self._frames += 1

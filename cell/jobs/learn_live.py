@@ -166,7 +166,8 @@ class _Scanning:
         ahead = None
         while not stopped(self.stop) and (ahead or self.learner.improving) and (frame := ahead or next(frames, None)):
             by_hand = self.station.motion.manual  # the operator waits for the report before moving on
-            sets_off = self.learner.improving and self.learner.views >= LEARNED_AT_REST and not by_hand
+            warmed_up = self.learner.poses_hold and self.learner.views >= LEARNED_AT_REST
+            sets_off = self.learner.improving and warmed_up and not by_hand
             with stored_meanwhile(self.recorder, frame), ThreadPoolExecutor(1, "learner") as thread:
                 learning = thread.submit(list, self._fold([frame], planned))
                 ahead = next(frames, None) if sets_off else None

@@ -29,7 +29,7 @@ def empty_model(name: str) -> Model:
     return Model(name, nothing, nothing, Pose.identity(), 1.0, 1.0, np.zeros(len(DIRECTIONS)), np.empty((0, 4)))
 
 
-def assemble(name: str, scan: Scan) -> Model:
+def assemble(name: str, scan: Scan, origin_on_table: bool) -> Model:
     """The model of what the scan has shown so far; an empty one if that is no part yet."""
     chosen, step = scan.part(), PIECE * scan.resolution
     if len(chosen) < FEWEST_PIECES:
@@ -55,10 +55,11 @@ def assemble(name: str, scan: Scan) -> Model:
         detection_table(pieces.means, pieces.tangents, eyes, matches.shares, matches.ratios >= 0, exposure),
         strands,
     )
-    origin = middle if scan.table_z is None else middle - (0, 0, scan.space.heights(middle[None])[0])
+    origin = middle - (0, 0, scan.space.heights(middle[None])[0] if origin_on_table else 0)
     # Only the arm ties the model to the base, and its errors average out over the views.
     spread = math.sqrt(((eyes - eyes.mean(axis=0)) ** 2).sum())
     aim = math.hypot(scan.error.position, 0.5 * scan.error.angle * scan.focus.distance)
+    scale = scan.error.position / spread
     turn = min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)
     bias, radius = MODEL_BIAS * scan.resolution, float(np.linalg.norm(pieces.means - middle, axis=1).max())
     part_from_base = Pose.from_translation(-origin)
@@ -70,17 +71,20 @@ def assemble(name: str, scan: Scan) -> Model:
         distance=scan.focus.distance,
         resolution=scan.resolution,
         scanned=scanned_directions(bearings(eyes, middle)),
-        rests=np.empty((0, 4)) if scan.table_z is None else _rest(scan),
+        rests=np.empty((0, 4)) if scan.table_z is None else _rest(scan, origin),
         arm_error=scan.error,
         edge_shift=scan.key_views.edge_shift,
-        scale_error=math.hypot(scan.error.position / spread, bias / radius),
-        frame_error=ArmError(math.hypot(aim / math.sqrt(len(eyes)), bias), math.hypot(turn, bias / radius)),
+        scale_error=math.hypot(scale, bias / radius),
+        frame_error=ArmError(
+            math.hypot(aim / math.sqrt(len(eyes)), scale * math.dist(eyes.mean(axis=0), middle), bias),
+            math.hypot(turn, bias / radius),
+        ),
     )
 
 
-def _rest(scan: Scan) -> Array:
-    up = np.array([-scan.table[0], -scan.table[1], 1.0, 0.0])
-    return up[None] / np.linalg.norm(up)
+def _rest(scan: Scan, origin: Array) -> Array:
+    up = np.array([-scan.table[0], -scan.table[1], 1.0, scan.space.heights(origin[None])[0]])
+    return up[None] / np.linalg.norm(up[:3])
 
 
 def _with_foot_without_shadows(scan: Scan, chosen: Array, steady: Array) -> Array:

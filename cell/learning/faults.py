@@ -9,6 +9,7 @@ from cell.core.arrays import Array
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.learning.focus import LEAST_SPAN, find_focus
+from cell.learning.grouping import table_among
 from cell.learning.scan import LONG_RUN, TABLE_DOUBT, Scan
 
 FARTHEST = 20.0  # metres; no arm scans from there, so such numbers are millimetres
@@ -56,20 +57,41 @@ def fault_in_table(scan: Scan) -> str | None:
     """If the edges show the table at another height than was given. A box overrules them."""
     if scan.table_z is None or scan.bounds is not None:
         return None
-    doubt, part = TABLE_DOUBT * scan.focus.distance, scan.pieces.means[scan.part()]
-    if len(part) and np.count_nonzero(scan.on_table) < 20 and np.percentile(part[:, 2], 5) > scan.table_z + doubt:
-        level = float(np.percentile(part[:, 2], 5))
-        lowest, rest = part[part[:, 2] < level + doubt / 2], part[part[:, 2] > level + doubt / 2]
-        # A part may overhang so that its foot is never seen. But marks that lie all around it are on the table.
-        if len(rest) >= 20 and np.ptp(lowest[:, :2], axis=0).prod() > 2.5 * np.ptp(rest[:, :2], axis=0).prod():
-            return _table_elsewhere(scan.table_z, level)
-    if scan.agreement() < 0.6:
+    marks = scan.on_table & (np.abs(scan.pieces.tangents[:, 2]) < 0.1) & (scan.evidence > 25)
+    if np.count_nonzero(marks & (scan.space.heights(scan.pieces.means) > -2 * scan.resolution)) >= 25:
+        return None  # something is there, if only the top of a stand
+    doubt = TABLE_DOUBT * scan.focus.distance
+    level = table_among(scan.pieces.means[scan.part()], scan.resolution)
+    if level is not None and level > scan.table_z + doubt:
+        return _table_elsewhere(scan.table_z, level)
+    if scan.agreement() < 0.85:
         trial = Scan(scan.key_views.boldest(), scan.focus, None, None)
         trial.key_views.views.poses[:] = scan.key_views.views.poses
         trial.sow(range(0, len(scan.key_views), 1 + len(scan.key_views) // 5), LONG_RUN)
-        heights = trial.pieces.means[trial.evidence > 25, 2]
-        if len(heights) >= 40 and np.mean(heights < scan.table_z - doubt) > 0.5:  # more than a mirror could show
-            return _table_elsewhere(scan.table_z, float(np.percentile(heights, 10)))
+        means = trial.pieces.means[trial.evidence > 25]
+        level = table_among(means, scan.resolution)
+        if level is not None and level < scan.table_z - doubt:
+            return _table_elsewhere(scan.table_z, level)
+        if len(means) >= 40 and np.mean(means[:, 2] < scan.table_z - doubt) > 0.5:  # more than a mirror could show
+            return _table_elsewhere(scan.table_z, float(np.percentile(means[:, 2], 10)))
+    return None
+
+
+def fault_in_time(scan: Scan) -> str | None:
+    """If the views before some moment show other edges than those after it, though they look from the same sides."""
+    order = np.argsort(scan.key_views.numbers)
+    shown, angles = scan.matches.shares[scan.part()][:, order] > 0.6, scan.angles[np.ix_(order, order)]
+    for moment in range(4, len(order) - 3):
+        close = angles[:moment, moment:] < 0.6
+        before, after = shown[:, :moment][:, close.any(axis=1)], shown[:, moment:][:, close.any(axis=0)]
+        if min(before.shape[1], after.shape[1]) >= 4:
+            then, now = before.mean(axis=1) > 0.5, after.mean(axis=1) > 0.5
+            lasting = np.count_nonzero(then & (after.mean(axis=1) > 0.2) | now & (before.mean(axis=1) > 0.2))
+            if min(then.sum(), now.sum()) >= 30 and lasting < 0.4 * np.count_nonzero(then | now):
+                return (
+                    f"The part seems to have moved at about {scan.key_views.names[order[moment]]}: later views show "
+                    "its edges elsewhere. Scan it again, or give the pictures before and after as two scans."
+                )
     return None
 
 

@@ -29,20 +29,24 @@ _DEPTH_MAP = 320
 
 
 def model_from_mesh(mesh: Mesh, name: str) -> Model:
-    """The part's frame is the mesh's own. It may rest on any face on which it would stand firmly."""
-    if not (0.002 < mesh.diameter < 5 and len(mesh.faces) <= MOST_FACES):
+    """The part may rest on any face on which it would stand firmly.
+
+    Its frame has the mesh's axes, and its origin in the middle of the bounding box. `base_from_part` leads to the
+    mesh's own frame.
+    """
+    if not (0.002 < mesh.diameter < 3 and len(mesh.faces) <= MOST_FACES):
         raise InputError(
             f"The mesh is {mesh.diameter:.3g} m across and has {len(mesh.faces)} faces. A part must be between 2 mm "
-            f"and 5 m, with at most {MOST_FACES} faces: check the units, or simplify the mesh."
+            f"and 3 m, with at most {MOST_FACES} faces: check the units, or simplify the mesh."
         )
-    resolution, centre = mesh.diameter / ACROSS, mesh.bounds.mean(axis=0)
-    step = PIECE * resolution
+    mesh_from_part, resolution = Pose.from_translation(mesh.bounds.mean(axis=0)), mesh.diameter / ACROSS
+    mesh, step = mesh.moved(mesh_from_part.inverse()), PIECE * resolution
     means, tangents, lengths, sides = _pieces(mesh, step)
     if len(means) < 12:
         raise InputError(
             "The mesh has no creases, and a smooth shape has no edges that stay put. Scan the part instead."
         )
-    towards = centre + DISTANCE * mesh.diameter * DIRECTIONS - means[:, None]
+    towards = DISTANCE * mesh.diameter * DIRECTIONS - means[:, None]
     facing = np.einsum("nsi,ndi->snd", sides, towards / np.linalg.norm(towards, axis=2, keepdims=True))
     bend = np.arccos(np.clip((sides[:, 0] * sides[:, 1]).sum(axis=1), -1, 1))[:, None]
     # Against the background an edge nearly always shows; between two lit faces, the more the sharper it is.
@@ -60,7 +64,7 @@ def model_from_mesh(mesh: Mesh, name: str) -> Model:
     )
     everywhere = np.full(len(DIRECTIONS), 2.0)
     model = Model(
-        name, edges, corners, Pose.identity(), DISTANCE * mesh.diameter, resolution, everywhere, np.empty((0, 4))
+        name, edges, corners, mesh_from_part, DISTANCE * mesh.diameter, resolution, everywhere, np.empty((0, 4))
     )
     model = replace(model, symmetry=find_symmetry(model), from_cad=True, scale_error=TOLERANCE)
     return replace(model, rests=_firm_rests(mesh, model))
@@ -96,10 +100,10 @@ def _pieces(mesh: Mesh, step: float) -> tuple[Array, Array, Array, Array]:
 
 def _unhidden(mesh: Mesh, points: Array, tolerance: float) -> Array:
     """(N, len(DIRECTIONS)): whether nothing of the mesh lies before each point."""
-    centre, distance = mesh.bounds.mean(axis=0), DISTANCE * mesh.diameter
+    distance = DISTANCE * mesh.diameter
     focal, shown = 0.95 * _DEPTH_MAP * DISTANCE, np.empty((len(points), len(DIRECTIONS)), bool)
     for column, direction in enumerate(DIRECTIONS):
-        camera_from_part = Pose.looking_at(centre + distance * direction, centre).inverse()
+        camera_from_part = Pose.looking_at(distance * direction, (0, 0, 0)).inverse()
         vertices, seen = camera_from_part.apply(mesh.vertices), camera_from_part.apply(points)
         for cloud in (vertices, seen):
             cloud[:, :2] = cloud[:, :2] / cloud[:, 2:] * focal + _DEPTH_MAP / 2

@@ -90,6 +90,22 @@ def is_within(points: Array, cloud: Array, margin: float) -> Array:
     return (points @ faces[:, :3].T + faces[:, 3]).max(axis=1) < margin
 
 
+def table_among(means: Array, resolution: float) -> float | None:
+    """The height of the lowest components, if they lie level and well outside all the others, as a table's marks do."""
+    if len(means) < 40:
+        return None
+    heights = np.sort(means[:, 2])
+    company = np.searchsorted(heights, heights + 4 * resolution) - np.arange(len(heights))
+    level = float(np.median(heights[(first := np.argmax(company >= 0.5 * company.max())) : first + company[first]]))
+    flat, above = np.abs(means[:, 2] - level) < 3 * resolution, means[:, 2] > level + 5 * resolution
+    if above.sum() < 20 or first > 0.15 * len(means):
+        return None
+    # Stray components float anywhere, so the others are taken without their outermost.
+    low, high = np.percentile(means[above, :2], [2, 98], axis=0) + np.array([[-12], [12]]) * resolution
+    outside = ((means[flat, :2] < low) | (means[flat, :2] > high)).any(axis=1)
+    return level if outside.sum() >= max(15, 0.25 * len(outside)) else None
+
+
 def is_foot(means: Array, tangents: Array, part_means: Array, part_tangents: Array, step: float) -> Array:
     """Which components on the table are the part's own: those under one of its edges, or along its outline."""
     flat = np.linalg.norm(part_tangents[:, :2], axis=1)

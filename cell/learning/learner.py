@@ -17,8 +17,9 @@ from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.learning.assembly import assemble, empty_model
 from cell.learning.corrections import error_in_pixels
-from cell.learning.faults import TOO_ALIKE, fault_in_poses, fault_in_table, why_no_part
+from cell.learning.faults import TOO_ALIKE, fault_in_poses, fault_in_table, fault_in_time, why_no_part
 from cell.learning.focus import LEAST_SPAN, Focus, find_focus
+from cell.learning.grouping import table_among
 from cell.learning.scan import LONG_RUN, SHARP, Scan
 from cell.learning.symmetry import find_symmetry
 from cell.learning.views import BOLD_POINTS, MAX_KEY_VIEWS, KeyViews
@@ -53,10 +54,11 @@ class Learner:
         """How many have been folded in."""
         self.rejected: list[str] = []
         """The names of the views that show something else than their pose says."""
+        self.poses_hold = False
+        """Whether the views have been seen to agree with their poses."""
         self._key_views = KeyViews()
         self._lens: Lens | None = None
         self._scan: Scan | None = None
-        self._poses_hold = False
         self._checked_at = 0
         self._model: Model | None = None
         self._sizes: deque[int] = deque(maxlen=SETTLING + 1)
@@ -65,7 +67,7 @@ class Learner:
     def model(self) -> Model:
         """What has been learned so far. It has no components until five views have shown a part."""
         if self._model is None:
-            self._model = assemble(self.name, self._scan) if self._scan else empty_model(self.name)
+            self._model = self._assembled(self._scan) if self._scan else empty_model(self.name)
         return self._model
 
     @property
@@ -97,7 +99,7 @@ class Learner:
         else:
             self._begin(picture.lens)
         due = len(self._key_views) in CHECKS and len(self._key_views) > self._checked_at
-        if self._scan and due and not self._poses_hold:
+        if self._scan and due and not self.poses_hold:
             self._check_poses(self._scan, picture.lens, last=False)
 
     def finish(self) -> Model:
@@ -106,21 +108,35 @@ class Learner:
             raise InputError(f"Learning needs {FEWEST_VIEWS} views or more, and got {self.views}. Take 30 to 40.")
         if self._scan is None:
             raise InputError(self._fault_in_poses(self._lens) or TOO_ALIKE)
-        if not self._poses_hold or self._scan.agreement() < 0.7 * AGREED:
+        if not self.poses_hold or self._scan.agreement() < 0.7 * AGREED:
             self._check_poses(self._scan, self._lens, last=True)
         self._polish(self._scan)
-        if fault := fault_in_table(self._scan):
+        if self._scan.table_z is None and self.box is None:
+            self._leave_out_table(self._scan)
+        if fault := fault_in_table(self._scan) or fault_in_time(self._scan):
             raise InputError(fault)
-        model = assemble(self.name, self._scan)
+        model = self._assembled(self._scan)
         if not model.edge_components.size:
-            raise InputError(why_no_part(self._key_views.reported, self._lens, self._poses_hold))
+            raise InputError(why_no_part(self._key_views.reported, self._lens, self.poses_hold))
         self._model = replace(model, symmetry=find_symmetry(model))
         return self._model
+
+    def _assembled(self, scan: Scan) -> Model:
+        return assemble(self.name, scan, origin_on_table=self.table_z is not None)
+
+    def _leave_out_table(self, scan: Scan) -> None:
+        """A table that the user did not name shows by its marks and shadows. They are no more the part for that."""
+        level = table_among(scan.pieces.means[scan.part()], scan.resolution)
+        if level is not None:
+            self._scan = Scan(self._key_views, scan.focus, level, None)
+            self._scan.error, self._scan.ceiling = scan.error, scan.ceiling
+            self._scan.sow(range(0, len(self._key_views), 1 + len(self._key_views) // 8))
+            self._polish(self._scan)
 
     def _window(self, lens: Lens, base_from_camera: Pose) -> tuple[slice, slice]:
         """The rows and columns in which the part may show."""
         whole = slice(0, None), slice(0, None)
-        if not (self._scan and self._poses_hold):
+        if not (self._scan and self.poses_hold):
             return whole
         space = self._scan.space
         rays = base_from_camera.inverse().apply(list(product(*zip(space.low, space.high, strict=True))))
@@ -154,20 +170,20 @@ class Learner:
 
     def _extend(self, scan: Scan) -> None:
         view = len(self._key_views) - 1
-        if self._poses_hold:
+        if self.poses_hold:
             scan.align(view)
         gaps = scan.angles.min(axis=1)
-        if gaps[view] >= ALIKE and not self._poses_hold:
+        if gaps[view] >= ALIKE and not self.poses_hold:
             scan.give_birth(view, LONG_RUN)
         elif gaps[view] >= ALIKE and scan.angles[view, self._key_views.views.sown].min(initial=math.inf) > SOWING:
             scan.give_birth(view)
-        scan.round(adjust=self._poses_hold and self.views % 8 == 0)
+        scan.round(adjust=self.poses_hold and self.views % 8 == 0)
         if gaps[view] < ALIKE or view == MAX_KEY_VIEWS:
             leaving = view if gaps[view] < ALIKE else int(gaps.argmin())
-            scan.retire(leaving, fold=self._poses_hold and scan.explained()[leaving] > 0.7)
-        if self._poses_hold and self.views % 8 == 0:
+            scan.retire(leaving, fold=self.poses_hold and scan.explained()[leaving] > 0.7)
+        if self.poses_hold and self.views % 8 == 0:
             scan.close_in()
-        if self._poses_hold and (size := np.count_nonzero(~scan.on_table)):
+        if self.poses_hold and (size := np.count_nonzero(~scan.on_table)):
             self._sizes.append(max([int(size), *self._sizes]))
 
     def _check_poses(self, scan: Scan, lens: Lens, last: bool) -> None:
@@ -190,8 +206,8 @@ class Learner:
             if trial.agreement() > agreement + (0.15 if blur > 1 else 0):
                 self._scan = scan = trial.carried_to(key_views)
                 agreement = trial.agreement()
-        self._poses_hold = agreement >= 0.8 * AGREED
-        if self._poses_hold:
+        self.poses_hold = agreement >= 0.8 * AGREED
+        if self.poses_hold:
             scan.round(adjust=True)
             scan.close_in()
             scan.sow(range(0, len(key_views), max(2, len(key_views) // 6)))

@@ -38,6 +38,8 @@ class KeyViews:
     def __init__(self) -> None:
         rows = MAX_KEY_VIEWS + 1
         self.names: list[str] = []
+        self.numbers: list[int] = []
+        """In the order in which they came."""
         self.reported: list[Pose] = []
         """base_from_camera, as the arm gave it."""
         self.edge_shift = 0.0
@@ -84,6 +86,7 @@ class KeyViews:
         stack.pinholes[index] = edge_map.focal, edge_map.cx, edge_map.cy
         stack.poses[index], stack.blur[index] = base_from_camera.inverse().matrix, blur
         self.names.append(name)
+        self.numbers.append(max(self.numbers, default=0) + 1)
         self.reported.append(base_from_camera)
         if self.edge_shift:
             _shift(stack.points[index, :count], self.edge_shift / edge_map.focal)
@@ -102,10 +105,10 @@ class KeyViews:
 
     def remove(self, index: int) -> None:
         """The last view takes its place."""
-        columns: list[Any] = [*self._stack, self.names, self.reported]
+        columns: list[Any] = [*self._stack, self.names, self.numbers, self.reported]
         for column in columns:
             column[index] = column[len(self) - 1]
-        del self.names[-1], self.reported[-1]
+        del self.names[-1], self.numbers[-1], self.reported[-1]
 
 
 def _roomy(stack: Array, used: int, shape: tuple[int, ...], spare: float) -> Array:

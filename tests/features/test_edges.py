@@ -62,3 +62,10 @@ def test_noise_and_masked_pixels_give_no_edges():
 def test_another_detector_may_not_give_nan():
     with pytest.raises(InputError, match="NaN"):
         EdgePoints.of([[1, np.nan]], [[1, 0]])
+
+
+def test_a_cropped_picture_need_not_hold_the_principal_point():
+    frame, _ = square(0)
+    edge_map = mapped(replace(frame, lens=replace(frame.lens, cx=-60, cy=300, fx=900, fy=900)))
+    assert 0 <= edge_map.cx < edge_map.cells.shape[1]
+    assert 0 <= edge_map.cy < edge_map.cells.shape[0]

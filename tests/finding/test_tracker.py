@@ -2,6 +2,7 @@ from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
+import pytest
 
 from cell.finding.tracker import Tracker
 from cell.geometry.pose import Pose
@@ -47,3 +48,12 @@ def test_copies_keep_their_ids_and_a_symmetric_part_does_not_jump():
         steps = np.array([a[number].step_to(b[number]) for a, b in pairwise(history)])
         np.testing.assert_allclose(steps[:, 5], 0.11, atol=0.01)
         assert np.abs(steps[:, :3]).max() < 0.006
+
+
+@pytest.mark.parametrize(("then", "pause"), [("key-notched", 0.1), ("key-notched", 60), ("box", 0.1)])
+def test_what_takes_a_lost_part_s_place_is_recognised_afresh(then, pause):
+    tracker, camera = Tracker([known("key").model, known("key-notched").model], 0.0), Renderer()
+    view, empty = Pose.looking_at((0.05, -0.15, 0.18), (0, 0, 0)), [None] * 2 * (pause < 1)
+    for i, name in enumerate(["key"] * 3 + empty + [then] * 3):
+        frame = camera.frame(World([placed(name)] if name else []), view, i / 30 + pause * (i >= 3))
+        assert [sighting.name for sighting in tracker.update(frame)] == [name] * (name not in {None, "box"})

@@ -90,10 +90,31 @@ def test_a_neighbour_is_left_out():
     assert_is_ramp(learn([camera.frame(world, view) for view in spiral(count=30)]))
 
 
-@pytest.mark.parametrize("table_z", [-0.02, 0.02])
+def test_a_part_on_a_stand_is_learned_above_its_top():
+    world, camera = (
+        World([placed("ramp", yaw=0.3), placed(extrude(ring(50, sides=4), top=20), z=-0.02)], "plate", -0.02),
+        Renderer(),
+    )
+    assert_is_ramp(learn([camera.frame(world, view) for view in spiral(count=30)]))
+
+
+@pytest.mark.parametrize("table_z", [-0.02, 0.01, 0.02])
 def test_a_wrong_table_is_refused_with_the_height_that_was_seen(table_z):
     with pytest.raises(InputError, match=r"about z = -?0\.000"):
         learn(frames(), table_z=table_z)
+
+
+def test_a_table_that_was_not_named_is_left_out_all_the_same():
+    model = learn(frames(), table_z=None)
+    assert np.abs(model.centre).max() < 1e-9
+    assert np.abs(model.rests[0] - (0, 0, 1, model.base_from_part.translation[2])).max() < 0.002
+    assert_is_ramp(model)
+
+
+def test_a_part_that_moves_during_its_scan_is_noticed():
+    moved = scan(placed("ramp", 0.003, 0.003, 0.35), "plate", count=30)
+    with pytest.raises(InputError, match="seems to have moved"):
+        learn(frames()[:15] + moved[15:])
 
 
 def test_an_empty_table_and_shuffled_poses_give_no_model():

@@ -54,7 +54,9 @@ def test_scans_of_different_parts_are_not_merged():
 
 @pytest.mark.parametrize("rotvec", [(0, 0, 0), (np.pi / 2, 0, 0)])
 def test_a_model_from_a_mesh_is_found_on_any_firm_face(rotvec):
-    solid = Known(model_from_mesh(part("clamp"), "clamp"), part("clamp"), Pose.identity())
+    assembly_from_solid = Pose.from_translation((1.5, -0.4, 0))
+    model = model_from_mesh(part("clamp").moved(assembly_from_solid), "clamp")
+    solid = Known(model, part("clamp"), assembly_from_solid)
     assert_located(solid, *laid(solid.mesh, rotvec), 3)
 
 
