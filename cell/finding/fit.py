@@ -56,7 +56,7 @@ class Fit:
             return 0.0
         pose = self.camera_from_part
         odds = self.support.tightly(pose, self.covariance(near(self.model, pose).information))[2]
-        return float(np.logaddexp(odds, 0)) - TRUST
+        return float(np.logaddexp(odds, 0)) - TRUST - min(0.4 * max(self.support.strain(pose) - 6, 0), 6)
 
     def covariance(self, belief: Array) -> Array:
         """Under this prior information, and with the errors that no number of edge points averages out."""
@@ -123,8 +123,8 @@ def sighting_of(
         like = np.eye(3) if base_from_camera is None else base_from_camera.rotation.T
     pose, placing = model.symmetry.nearest(found.camera_from_part, like), model.frame_error
     covariance = (found.covariance + found.covariance.T) / 2
-    # A turn about an axis that is off adds as much again, and more.
-    covariance += (3 if model.symmetry.is_any else 1) * (placing.position**2 * _SHIFTS + placing.angle**2 * _TURNS)
+    # A turn about an axis that is off adds as much again.
+    covariance += (2 if model.symmetry.is_any else 1) * (placing.position**2 * _SHIFTS + placing.angle**2 * _TURNS)
     covariance, spin = _without_spin(model, pose, covariance)
     odds = probes["ratio"] * probes["detection"]
     matches = dict(zip(probes["component"].tolist(), (odds / (odds + 1 - probes["detection"])).tolist(), strict=True))

@@ -38,6 +38,11 @@ class Support:
         weighted = directions.T / (tight if self.firm else loose)
         return weighted @ directions, weighted @ step
 
+    def strain(self, camera_from_part: Array) -> float:
+        """The χ², of three degrees of freedom, by which a pose offends the table even if the arm is doubted."""
+        step, _, (_, loose) = self._offence(camera_from_part)
+        return float(step / loose @ step)
+
     def tightly(self, camera_from_part: Array, covariance: Array) -> tuple[Array, Array, float]:
         """Believe the stated arm as far as a fit made under the doubted one agrees with it.
 

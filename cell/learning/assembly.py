@@ -8,7 +8,7 @@ from cell.core.arrays import Array
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.learning.corners import learn_corners
-from cell.learning.grouping import along_strands, find_strands, is_ring
+from cell.learning.grouping import along_strands, find_strands, is_closed, is_ring
 from cell.learning.pieces import PIECE
 from cell.learning.scan import Scan
 from cell.learning.shadows import find_lamps, is_thrown, steady_contrast
@@ -21,7 +21,7 @@ from cell.mixture.model import Model
 FEWEST_PIECES = 12
 STEADY_WEIGHT = 0.75  # of an edge that may be a shadow, though no known lamp throws it
 EDGE_BIAS = 0.15  # pixels by which blur and gamma displace an edge, however many views show it
-MODEL_BIAS = 0.07  # what is left of that in the mean over all edges
+MODEL_BIAS = 0.055  # what is left of that in the mean over all edges
 
 
 def empty_model(name: str) -> Model:
@@ -43,8 +43,9 @@ def assemble(name: str, scan: Scan, origin_on_table: bool) -> Model:
     pieces, matches, eyes = scan.pieces.where(chosen), scan.matches.where(chosen), scan.key_views.eyes
     middle = (pieces.means.min(axis=0) + pieces.means.max(axis=0)) / 2
     exposure = exposure_of(pieces.means, pieces.means, scan.resolution)
-    # A part casts no shadow on its own hull, and none that is a small ring.
+    # A part casts no shadow on its own hull, and none that is a loop.
     no_shadow = (exposure.max(axis=1) > 0.9) | is_ring(pieces.means, pieces.tangents, step)
+    no_shadow |= is_closed(pieces.means, strands, step)
     steady_share = (np.bincount(strands, steady[chosen] > 0) / np.bincount(strands))[strands]
     edges = Components(
         pieces.means,

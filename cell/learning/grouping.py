@@ -61,6 +61,14 @@ def along_strands(means: Array, strands: Array) -> Array:
     return np.lexsort((np.where(curved, np.arctan2(across, lengthwise), lengthwise), strands))
 
 
+def is_closed(means: Array, strands: Array, step: float) -> Array:
+    """Which components, given along their strands, are on one that comes back to its start without branching."""
+    following = np.arange(1, len(means) + 1)
+    following[np.diff(strands, append=-1) != 0] = np.flatnonzero(np.diff(strands, prepend=-1))
+    jumps = np.linalg.norm(means[following] - means, axis=1) > 2.5 * step
+    return ((np.bincount(strands, jumps) == 0) & (np.bincount(strands) >= 10))[strands]
+
+
 def central_cluster(means: Array, evidence: Array, focus: Focus, step: float, on_table: bool) -> Array:
     """Whether each component belongs to the object at the focus, and not to a neighbour of it.
 

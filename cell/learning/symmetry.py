@@ -21,7 +21,7 @@ ANY_ANGLES = (0.4, 1.0, 1.9, 2.7, 3.6, 4.4, 5.5)  # radians; no part with a few 
 
 def find_symmetry(model: Model) -> Symmetry:
     registrar = Registrar(model)
-    turns = [found.fixed_from_moving for found in registrar.overlays(model, LEAST_SHARE, tries=5)]
+    turns = [found.fixed_from_moving for found in registrar.overlays(model, LEAST_SHARE, tries=12)]
     turns = [turn for turn in turns if turn.angle > 0.2 and _can_be_checked(turn, model)]
     symmetry, tried, folded = Symmetry(centre=model.centre), np.empty((0, 3)), []
     for turn in sorted(turns, key=lambda turn: -abs(math.sin(turn.angle))):
@@ -41,17 +41,17 @@ def find_symmetry(model: Model) -> Symmetry:
 def _folds(registrar: Registrar, model: Model, axis: Array, centre: Array, angles: Array) -> int:
     """How many times the part repeats about an axis, given some angles at which it nearly does."""
 
-    def check(turns: Array) -> tuple[bool, Array]:
-        return _verdict([registrar.overlay(model, turn_about(centre, axis * angle)) for angle in turns])
+    def laid(angle: float) -> Overlay:
+        return registrar.overlay(model, turn_about(centre, axis * angle))
 
-    is_round, features = check(np.array(ANY_ANGLES))
+    is_round, features = _verdict([laid(angle) for angle in ANY_ANGLES])
     if is_round:
         return ROUND
     for folds in range(MOST_FOLDS, 1, -1):
         steps = angles * folds / (2 * math.pi)
-        fitting = np.abs(steps - steps.round()) < 0.03 * folds / (2 * math.pi)
-        if fitting.any() and math.gcd(folds, *steps[fitting].round().astype(int)) == 1:
-            holds, outvoted = check(2 * math.pi * np.arange(1, folds) / folds)
+        fits = np.abs(steps - steps.round()).min() < 0.03 * folds / (2 * math.pi)
+        if fits and (laid(2 * math.pi / folds).partners >= 0).mean() >= 0.9 * LEAST_SHARE:
+            holds, outvoted = _verdict([laid(2 * math.pi * k / folds) for k in range(1, folds)])
             if holds and outvoted[features].sum() <= features.sum() / 2:  # what spoils its roundness must repeat
                 return folds
     return 1

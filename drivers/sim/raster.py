@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cell.core.arrays import Array
-from cell.core.kernel import kernel
+from cell.core.kernel import inner, kernel
 
 ROOKS = (3, 8, 17, 0, 13, 7, 15, 5, 10, 1, 18, 9, 14, 4, 12, 6, 19, 2, 11, 16)
 """The row of each column's sample in a pixel. Found by search: it places an edge in any direction to 0.04 pixel."""
@@ -97,32 +97,33 @@ def _pour(
                     ends[row * size + column] += 1
 
 
-@kernel
+@inner
 def _nearest(grid: Grid, x: float, y: float) -> tuple[int, float, float, float]:
     """The first triangle on a ray or -1, two of its barycentric weights, and the sum of all three."""
     w, starts, members, left, top, density, size = grid
     found, best_a, best_b, best = -1, 0.0, 0.0, 0.0
     cell = int((y - top) * density) * size + int((x - left) * density)
     for k in range(starts[cell], starts[cell + 1]):
-        t = members[k]
+        t = np.uintp(members[k])
         a = w[t, 0] * x + w[t, 1] * y + w[t, 2]
         b = w[t, 3] * x + w[t, 4] * y + w[t, 5]
         c = w[t, 6] * x + w[t, 7] * y + w[t, 8]
         if min(a, b, c) > -1e-9 and a + b + c > best:
-            found, best_a, best_b, best = t, a, b, a + b + c
+            found, best_a, best_b, best = np.intp(t), a, b, a + b + c
     return found, best_a, best_b, best
 
 
-@kernel
+@inner
 def _covers(grid: Grid, x: float, y: float) -> bool:
     return (0 <= (x - grid.left) * grid.density < grid.size) & (0 <= (y - grid.top) * grid.density < grid.size)
 
 
-@kernel
+@inner
 def _bilinear(picture: Array, u: float, v: float, wrap: int) -> float:
-    column, row = math.floor(u), math.floor(v)
+    column, row = int(np.floor(u)), int(np.floor(v))
     u, v = u - column, v - row
-    left, right, top, bottom = column & wrap, (column + 1) & wrap, row & wrap, (row + 1) & wrap
+    left, right = np.uintp(column & wrap), np.uintp((column + 1) & wrap)  # unsigned, so that no sign is checked
+    top, bottom = np.uintp(row & wrap), np.uintp((row + 1) & wrap)
     upper = picture[top, left] * (1 - u) + picture[top, right] * u
     return upper * (1 - v) + (picture[bottom, left] * (1 - u) + picture[bottom, right] * u) * v
 

@@ -80,8 +80,7 @@ class Renderer:
         camera_from_base = base_from_camera.inverse()
         bodies = [replace(body, base_from_part=camera_from_base @ body.base_from_part) for body in world.bodies]
         triangles, normals, albedos = _soup([*bodies, *self._fingers])
-        towards = np.divide(world.light, np.linalg.norm(world.light))
-        lamp_from_camera = Pose.looking_at(LAMP_DISTANCE * towards, (0, 0, 0)).inverse() @ base_from_camera
+        lamp_from_camera = _lamp_from_base(tuple(world.light)) @ base_from_camera
         casters = triangles[: sum(len(body.mesh.faces) for body in bodies)]
         pattern, sheet = table_pattern(world.table or "plain"), world.sheet
         scene = Scene(
@@ -99,6 +98,11 @@ class Renderer:
         )
         everywhere = np.array([[-1.0, -1.0], [1.0, 1.0]])
         return scene, grid_of(triangles, field), grid_of(lamp_from_camera.apply(casters), everywhere)
+
+
+@lru_cache(maxsize=4)
+def _lamp_from_base(light: tuple[float, ...]) -> Pose:
+    return Pose.looking_at(np.multiply(light, LAMP_DISTANCE / np.linalg.norm(light)), (0, 0, 0)).inverse()
 
 
 def _traced(view: tuple[Scene, Grid, Grid], rays: Array) -> tuple[Array, Array]:

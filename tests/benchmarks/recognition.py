@@ -11,7 +11,7 @@ from cell.finding.locator import Locator
 from drivers.sim.parts import PARTS, part
 from tests.scenes import in_air, known, on_table
 
-FIRST_SEED = 10_000
+FIRST_SEED = 20_000
 
 
 def tables(count):
