@@ -109,7 +109,7 @@ def _nearest(grid: Grid, x: float, y: float) -> tuple[int, float, float, float]:
         b = w[t, 3] * x + w[t, 4] * y + w[t, 5]
         c = w[t, 6] * x + w[t, 7] * y + w[t, 8]
         if min(a, b, c) > -1e-9 and a + b + c > best:
-            found, best_a, best_b, best = np.intp(t), a, b, a + b + c
+            found, best_a, best_b, best = members[k], a, b, a + b + c
     return found, best_a, best_b, best
 
 
