@@ -38,7 +38,9 @@ def blur(image: Image) -> float:
     A step blurred by s has the slope contrast / √(2π(s² + σ²)) after smoothing by σ, so two smoothings give s.
     """
     picture, fine, coarse = grey(image), 1.2, 3.0
-    steep, gentle = (float(np.partition(_slopes(picture, sigma).ravel(), -150)[-150]) for sigma in (fine, coarse))
+    slopes = [_slopes(picture, sigma).ravel() for sigma in (fine, coarse)]
+    steepest = np.argpartition(slopes[0], -40)[-40:]
+    steep, gentle = (float(np.median(some[steepest])) for some in slopes)
     if gentle < STRONG_EDGE:
         return 0.0
     ratio = max((steep / gentle) ** 2, 1.001)

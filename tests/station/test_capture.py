@@ -141,6 +141,13 @@ def test_blur_is_measured_in_pixels(sigma):
     assert blur(image) == pytest.approx(sigma, rel=0.35)
 
 
+@pytest.mark.parametrize("size", [8, 12, 16, 20])
+def test_a_small_sharp_corner_is_no_blur(size):
+    image = np.full((480, 640), 90, np.uint8)
+    image[-size:, -2 * size :] = 220
+    assert blur(image) < 1.5
+
+
 @pytest.mark.parametrize(
     ("knock", "status"), [(0, "ok"), ([0, 0, 0, 0, 0, 0.035], "fault"), ([0, 0, 0.003, 0, 0, 0], "fault")]
 )
