@@ -12,7 +12,6 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from cell.calibration.estimate import lever
 from cell.calibration.pose_map import PoseMap
 from cell.core.arrays import Array
 from cell.core.documents import read_yaml, validate
@@ -20,7 +19,7 @@ from cell.core.errors import InputError
 from cell.core.files import atomic_write
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.lens import Lens
-from cell.geometry.pose import Pose
+from cell.geometry.pose import Pose, lever
 
 FORMAT_VERSION: Final = 1
 _HEADER = """\

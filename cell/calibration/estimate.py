@@ -11,7 +11,7 @@ from cell.calibration.pose_map import PoseMap
 from cell.core.arrays import Array
 from cell.geometry.chain import Chain
 from cell.geometry.lens import Lens
-from cell.geometry.pose import Pose, step_between, stepped
+from cell.geometry.pose import Pose, lever, step_between, stepped
 
 # Where each parameter sits in a step. The view's own pose follows the shared parameters.
 LENS = slice(0, 9)
@@ -121,13 +121,6 @@ def moved(poses: Array, points: Array) -> Array:
 def lens_numbers(lens: Lens) -> Array:
     """fx, fy, cx, cy and five distortion coefficients."""
     return np.array([lens.fx, lens.fy, lens.cx, lens.cy, *lens.distortion, 0, 0, 0, 0, 0])[LENS]
-
-
-def lever(arms: Array) -> Array:
-    """The (..., 6, 6) maps from a step about one origin to the same motion as a step about a point `arms` away."""
-    levers = np.zeros((*arms.shape[:-1], 6, 6)) + np.eye(6)
-    levers[..., :3, 3:] = np.cross(arms[..., None, :], np.eye(3))
-    return levers
 
 
 def corner_residuals(estimate: Estimate, views: Views) -> tuple[Array, Array]:

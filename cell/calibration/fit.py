@@ -11,11 +11,11 @@ import cv2
 import numpy as np
 
 from cell.calibration.errors import CalibrationError, Cause
-from cell.calibration.estimate import LENS, Estimate, Views, arm_residuals, corner_residuals, lever
+from cell.calibration.estimate import LENS, Estimate, Views, arm_residuals, corner_residuals
 from cell.calibration.prior import Prior
 from cell.core.arrays import Array
 from cell.geometry.lens import Lens
-from cell.geometry.pose import Pose
+from cell.geometry.pose import Pose, lever
 
 ITERATIONS = 41
 REFRESH = 8  # iterations between linearisations of the corners

@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 
 from cell.calibration.calibration import Calibration, Verdict
-from cell.calibration.estimate import BOARD, JOINTS, LENS, MOUNT, SCALE, lever, moved
+from cell.calibration.estimate import BOARD, JOINTS, LENS, MOUNT, SCALE, moved
 from cell.calibration.fit import Fit
 from cell.core.arrays import Array
 from cell.geometry.frame import ArmError
-from cell.geometry.pose import Pose
+from cell.geometry.pose import Pose, lever
 
 MAX_TABLE_TILT = np.radians(3.0)
 MIN_COVERAGE = 0.5

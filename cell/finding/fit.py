@@ -17,7 +17,7 @@ from cell.finding.sighting import Mark, Sighting
 from cell.finding.support import TRUST, Support
 from cell.finding.tally import count_in_model
 from cell.geometry.frame import ArmError, Frame
-from cell.geometry.pose import Pose, stepped
+from cell.geometry.pose import Pose, lever, stepped
 from cell.mixture.model import Model
 
 OUTLINE_BIAS = 0.1  # pixels by which light and blur make a whole part look larger or smaller
@@ -34,15 +34,14 @@ class Fit:
     support: Support | None
     focal: float
     found: float
-    missing: float
     share: float
     miss: float
-    """These four are as `count_in_model` gives them."""
+    """These three are as `count_in_model` gives them."""
 
     @cached_property
     def centre(self) -> list[float]:
         """Of the part, in the camera."""
-        return (self.camera_from_part[:3] @ (*self.model.centre, 1)).tolist()
+        return self.model.centre_at(self.camera_from_part).tolist()
 
     @cached_property
     def quality(self) -> float:
@@ -94,10 +93,10 @@ def fit_pose(
     pose, looked = polish(
         model.edge_components, start, prior, sight._replace(edge_shift=model.edge_shift), probes, sigma, stride
     )
-    found, missing, share, miss = count_in_model(looked, sight.focal, abs(pose[2, 3]), FINE * stride)
+    found, share, miss = count_in_model(looked, sight.focal, abs(pose[2, 3]), FINE * stride)
     information = observed_information(looked, pose, sight.focal, FINE * stride)
     information *= 1 / (0.3 + 2 * miss**2)  # by the scatter that the edges really have
-    return Fit(model, pose, looked, information, support, sight.focal, found, missing, share, miss)
+    return Fit(model, pose, looked, information, support, sight.focal, found, share, miss)
 
 
 def near(model: Model, pose: Array, size: float = 0.3) -> Prior:
@@ -135,9 +134,8 @@ def sighting_of(
     marks = {name: _mark(base_from_part, in_base, mark) for name, mark in model.marks.items()}
     in_base += turn @ spin @ turn.T
     if frame.base_doubt is not None:  # not for marks: it cancels when the same arm reaches for what it saw
-        lever = np.eye(6)
-        lever[:3, 3:] = np.cross(base_from_part.translation, np.eye(3))
-        in_base += lever @ frame.base_doubt @ lever.T
+        to_part = lever(base_from_part.translation)
+        in_base += to_part @ frame.base_doubt @ to_part.T
     return Sighting(
         model.name, pose, probability, covariance + spin, matches, base_from_part, in_base, number, marks=marks
     )
@@ -161,5 +159,5 @@ def _without_spin(model: Model, pose: Pose, covariance: Array) -> tuple[Array, A
 
 
 def _mark(base_from_part: Pose, covariance: Array, part_from_flange: Pose) -> Mark:
-    lever = np.hstack([np.eye(3), np.cross(base_from_part.rotation @ part_from_flange.translation, np.eye(3))])
-    return Mark(base_from_part @ part_from_flange, math.sqrt(np.trace(lever @ covariance @ lever.T)))
+    to_flange = lever(base_from_part.rotation @ part_from_flange.translation)[:3]
+    return Mark(base_from_part @ part_from_flange, math.sqrt(np.trace(to_flange @ covariance @ to_flange.T)))

@@ -12,11 +12,12 @@ from cell.core.errors import InputError
 from cell.finding.fit import Estimate, estimate, fit_pose, near, sighting_of
 from cell.finding.fusion import fuse_views, telling_direction
 from cell.finding.library import Library
-from cell.finding.recognition import Verdict, chance, decide, weigh
+from cell.finding.recognition import Verdict, decide, weigh
 from cell.finding.search import Search
 from cell.finding.sighting import Alternative, Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
+from cell.mixture.likelihood import chance
 from cell.mixture.model import Model
 
 

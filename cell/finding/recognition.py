@@ -18,6 +18,7 @@ from cell.features.edge_map import EdgeMap
 from cell.finding.fit import Fit
 from cell.finding.probes import seen_from
 from cell.finding.tally import count_in_dispute, count_in_picture
+from cell.mixture.likelihood import chance
 
 LEAST_PROBABILITY = 0.3
 LEAST_ALTERNATIVE = 0.01
@@ -107,10 +108,6 @@ def best_of_each(readings: Sequence[Reading], least: float = 0.0) -> list[Readin
         if reading.odds > least and not any(_compete(reading, other) for other in best):
             best.append(reading)
     return best
-
-
-def chance(log_odds: float) -> float:
-    return 1 / (1 + math.exp(min(-log_odds, 50)))
 
 
 def _rivals(reading: Reading, readings: Sequence[Reading]) -> list[Reading]:

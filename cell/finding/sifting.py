@@ -33,13 +33,13 @@ class Start:
 
 
 def sift_on_table(rests: Sequence[Rest], maps: TableMaps, edge_map: EdgeMap, up: Array) -> list[Start]:
-    """`up` is the table's normal in the camera. Past a few models, the work no longer grows with their number."""
+    """`up` is the table's normal in the camera. All the rests share one budget of proposals to screen."""
     proposals = [maps.propose(rest, ON_TABLE) for rest in rests]
     poses, shares = (np.concatenate(column) for column in zip(*proposals, strict=True))
     owners = np.repeat(np.arange(len(rests)), [len(some) for some, _ in proposals])
     order = np.argsort(-shares, kind="stable")
-    centres, sizes = np.array([(*rest.model.centre, 1) for rest in rests]), [rest.model.diameter for rest in rests]
-    places = np.einsum("nij,nj->ni", poses[:, :3], centres[owners])
+    places = np.concatenate([rest.model.centre_at(some) for rest, (some, _) in zip(rests, proposals, strict=True)])
+    sizes = [rest.model.diameter for rest in rests]
     ranks = _ranks(places[order], np.take(sizes, owners[order]), shares[order], 0.6, IN_ONE_PLACE)
     order, ranks = order[ranks < IN_ONE_PLACE], ranks[ranks < IN_ONE_PLACE]
     chosen = order[np.argsort(-shares[order] * 0.98**ranks, kind="stable")[:SCREENED]]  # fair to faint parts
@@ -64,7 +64,7 @@ def _is_nearly_round(starts: list[Start]) -> bool:
     """Whether five poses in one place score alike."""
     if len(starts) < 5 or starts[4].score < 0.8 * starts[0].score:
         return False
-    centres = np.array([start.camera_from_part[:3] for start in starts[:5]]) @ (*starts[0].model.centre, 1)
+    centres = [start.model.centre_at(start.camera_from_part) for start in starts[:5]]
     return bool(np.ptp(centres, axis=0).max() < 0.05 * starts[0].model.diameter)
 
 
@@ -104,7 +104,7 @@ def _nudges(generation: int, size: float) -> tuple[Array, Array]:
 def promising(starts: list[Start]) -> list[Start]:
     """Those that score nearly as well as the best in their part of the picture, and its nearest rival."""
     starts = sorted(starts, key=lambda start: -start.score)
-    places = np.reshape([start.camera_from_part[:3] @ (*start.model.centre, 1) for start in starts], (-1, 3))
+    places = np.reshape([start.model.centre_at(start.camera_from_part) for start in starts], (-1, 3))
     sizes, scores = np.array([start.model.diameter for start in starts]), np.array([start.score for start in starts])
     close, next_best = _ranks(places, sizes, scores, 0.55, FINALISTS), _ranks(places, sizes, scores, 0.25, 2)
     return [starts[i] for i in np.flatnonzero((close < FINALISTS) | (next_best < 2))]

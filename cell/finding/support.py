@@ -11,6 +11,7 @@ from cell.core.kernel import kernel
 from cell.core.linear import inverse
 from cell.geometry.frame import ArmError
 from cell.geometry.vectors import cross, dot, origin, rotate, row, set_row, vector
+from cell.mixture.likelihood import chance
 
 HOBBY_ARM = ArmError(0.0025, math.radians(0.6))
 TRUST = 3.0  # log odds beforehand that an arm is as good as stated
@@ -59,7 +60,7 @@ class Support:
         # is Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
         narrowing = math.prod(loose.tolist()) * dot(precision[0].tolist(), cross(*precision[1:].tolist()))
         log_odds = TRUST + 0.5 * math.log(narrowing) - 3.5 * math.log1p(step @ precision @ step / 4)
-        trust, gain = 1 / (1 + math.exp(min(-log_odds, 50))), shared @ precision
+        trust, gain = chance(log_odds), shared @ precision
         move = gain @ step
         covariance = covariance - trust * (gain @ shared.T - (1 - trust) * move[:, None] * move)
         return trust * move, covariance, log_odds

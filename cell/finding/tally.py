@@ -23,23 +23,23 @@ _SIDES = 16  # of the polygon that stands for the outline
 
 
 @kernel
-def count_in_model(probes: Array, focal: float, depth: float, sigma: float) -> tuple[float, float, float, float]:
-    """After an E-step at `sigma`: the strands found; those that should show and do not; the share found of the
-    expected length; and how far the matched edges miss, as a root mean square in standard deviations."""
+def count_in_model(probes: Array, focal: float, depth: float, sigma: float) -> tuple[float, float, float]:
+    """After an E-step at `sigma`: the strands found; the share found of the expected length; and how far the matched
+    edges miss, as a root mean square in standard deviations."""
     outermost = _outermost(probes, focal)
-    found = missing = hit = lost = expected = seen = squares = 0.0
+    found = hit = expected = seen = squares = 0.0
     first = 0
     for i in range(len(probes)):
         probe = probes[i]
         if probe.count >= 0:
             share, length = _sureness(probe), probe.span * focal / depth / WHOLE
             due = probe.detection * (1.0 if outermost[i] else INNER)
-            hit, lost = hit + share * length, lost + (1 - share) ** 2 * due**2 * length
+            hit += share * length
             expected, seen = expected + due, seen + due * share
             squares += due * share * probe.sharpness * (probe.miss / sigma) ** 2
         if _ends_run(probes, first, i):
-            found, missing, hit, lost, first = found + _saturated(hit), missing + _saturated(lost), 0.0, 0.0, i + 1
-    return found, missing, seen / (expected + 1e-9), math.sqrt((squares + 1) / (seen + 1))
+            found, hit, first = found + _saturated(hit), 0.0, i + 1
+    return found, seen / (expected + 1e-9), math.sqrt((squares + 1) / (seen + 1))
 
 
 @kernel

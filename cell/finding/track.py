@@ -13,12 +13,13 @@ from cell.finding.fit import Fit, estimate, fit_pose, near, sighting_of, turning
 from cell.finding.locator import report
 from cell.finding.motion import Motion
 from cell.finding.pose_em import Prior, arm_covariance
-from cell.finding.recognition import LEAST_PROBABILITY, Verdict, chance, is_same
+from cell.finding.recognition import LEAST_PROBABILITY, Verdict, is_same
 from cell.finding.refine import slide
 from cell.finding.search import Search
 from cell.finding.sighting import Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import inverted, step_between, stepped
+from cell.mixture.likelihood import chance
 
 PROBES, PROBES_ON_TABLE = 160, 100
 CONTENT, FAIR = 0.92, 0.7  # shares of the usual quality: no other start is tried above one, or taken below the other

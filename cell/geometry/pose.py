@@ -125,6 +125,13 @@ class Pose:
         return f"Pose(translation={self.translation.round(5).tolist()}, rotvec={self.as_rotvec().round(5).tolist()})"
 
 
+def lever(arms: Array) -> Array:
+    """The (..., 6, 6) maps from a step about one origin to the same motion as a step about a point `arms` away."""
+    levers = np.zeros((*arms.shape[:-1], 6, 6)) + np.eye(6)
+    levers[..., :3, 3:] = np.cross(arms[..., None, :], np.eye(3))
+    return levers
+
+
 @kernel
 def rotation_of(x: float, y: float, z: float) -> Array:
     """The 3×3 matrix of a rotation vector (Rodrigues)."""

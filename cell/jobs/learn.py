@@ -20,7 +20,6 @@ from cell.runs.source import Run
 from cell.runs.video import VIDEO_SUFFIXES
 
 LONGEST_NAME = 100
-LIKELY_SIZES = (0.002, 3.0)
 
 Progress: TypeAlias = Stage | Notice | Folded | Turn | Learned
 
@@ -62,10 +61,10 @@ def learn_runs(
 
 def learn_mesh(path: Path, units: str, name: str) -> Iterator[Progress]:
     """From CAD, whose lengths are in `units`."""
-    from cell.learning.from_mesh import model_from_mesh
+    from cell.learning.from_mesh import LARGEST, SMALLEST, model_from_mesh
 
     mesh, watch = Mesh.load(path, metres_per(units)), Stopwatch()
-    if not LIKELY_SIZES[0] < mesh.diameter < LIKELY_SIZES[1]:
+    if not SMALLEST < mesh.diameter < LARGEST:
         raise InputError(f"Read in {units}, {path} is {mesh.diameter * 1000:.3g} mm across. Check --units.")
     yield Stage("Finding the mesh's edges")
     with watch.running():

@@ -22,6 +22,7 @@ from cell.mixture.model import Model
 
 ACROSS = 240  # pixels that the part is taken to fill
 DISTANCE = 3.2  # diameters from which it is taken to be seen
+SMALLEST, LARGEST = 0.002, 3.0  # metres across
 MOST_FACES = 2_000_000
 MOST_RESTS = 6
 TOLERANCE = 0.001  # by which a real part's size differs from its drawing's
@@ -34,7 +35,7 @@ def model_from_mesh(mesh: Mesh, name: str) -> Model:
     Its frame has the mesh's axes, and its origin in the middle of the bounding box. `base_from_part` leads to the
     mesh's own frame.
     """
-    if not (0.002 < mesh.diameter < 3 and len(mesh.faces) <= MOST_FACES):
+    if not (SMALLEST < mesh.diameter < LARGEST and len(mesh.faces) <= MOST_FACES):
         raise InputError(
             f"The mesh is {mesh.diameter:.3g} m across and has {len(mesh.faces)} faces. A part must be between 2 mm "
             f"and 3 m, with at most {MOST_FACES} faces: check the units, or simplify the mesh."

@@ -56,3 +56,7 @@ def evidence(detection: float, ratio: float) -> float:
 @inner
 def responsibility(detection: float, ratio: float) -> float:
     return detection * ratio / (1 - detection + detection * ratio)
+
+
+def chance(log_odds: float) -> float:
+    return 1 / (1 + math.exp(min(-log_odds, 50)))

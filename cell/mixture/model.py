@@ -97,6 +97,10 @@ class Model:
         """The shortest side of its bounding box."""
         return float(np.ptp(self.bounds, axis=0).min())
 
+    def centre_at(self, poses: Array) -> Array:
+        """Where (..., 4, 4) poses put its centre."""
+        return poses[..., :3, :] @ (*self.centre, 1)
+
     def apart(self, poses: Array, pose: Array) -> Array:
         """How far each of (N, 4, 4) poses moves the part from another pose, in diameters; symmetric ones not at all."""
         return least_displacements(poses, pose @ self.symmetry.turns, self._landmarks) / self.diameter

@@ -10,7 +10,7 @@ from cell.app.main import run
 from cell.calibration.board import Board
 from cell.calibration.calibration import Calibration
 from cell.calibration.errors import CalibrationError, Cause
-from cell.calibration.estimate import lever
+from cell.geometry.pose import lever
 from cell.jobs.calibrate import Viewed
 from cell.jobs.calibration_live import calibrate_live, lay_board
 from cell.runs.recording import Recording
