@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import SupportsIndex
 
 import numpy as np
@@ -87,7 +88,7 @@ class Body:
         reaction = self.reaction_time
         return 2 * seconds / (reaction + math.sqrt(reaction**2 + 4 * self.braking_time * seconds))
 
-    @property
+    @cached_property
     def units(self) -> Array:
         """(n,) the size of the unit in which people state each joint: a degree or a millimetre."""
         return np.where(self.chain.slides, MILLIMETRE, DEGREE)

@@ -44,6 +44,11 @@ def between_segments(starts: Array, ends: Array, pairs: Array) -> Array:
     return distances
 
 
+def segments_to_box(starts: Array, ends: Array, box: Array) -> Array:
+    """`to_box` for (..., 3) segments."""
+    return to_box(starts.reshape(-1, 3), ends.reshape(-1, 3), box).reshape(starts.shape[:-1])
+
+
 @kernel
 def to_box(starts: Array, ends: Array, box: Array) -> Array:
     """From (m, 3) segments to a (2, 3) box; negative inside."""

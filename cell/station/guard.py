@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations, product
+from itertools import product
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,25 +12,22 @@ from cell.core.arrays import Array
 from cell.core.errors import CellError, DeviceError
 from cell.geometry.pose import Pose
 from cell.station.arm import Reading, Watch
-from cell.station.body import Capsule
 from cell.station.detour import find_detour
-from cell.station.distances import between_segments, placed_segments, to_box
-from cell.station.layout import TOOL, Layout
+from cell.station.distances import between_segments, segments_to_box
+from cell.station.figure import figure_of
+from cell.station.layout import Layout
 from cell.station.obstacles import Obstacle
-from cell.station.scene import Held, Lying, Scene
+from cell.station.scene import Lying, Scene
 
 STEP = 0.003
 """The farthest that any point of the arm travels between two checked postures."""
 SPARE = 0.004
 """Planned postures keep this much more than the margin, since an arm settles a little off its goal."""
 SIGHT_RADIUS = 0.02
-SAMPLES = 400
 SHORTEST_STEP = 0.05
 """Over fewer seconds than this, the jitter of readings would pass for speed."""
 BETWEEN_LINKS = 0.002
 """The margin between two links, whose places relative to each other are known well, and whose capsules are roomy."""
-FIXED = 0.005
-"""A gap that no posture changes by more than this is a matter of construction."""
 ROLLS = 12
 """At how many angles a hand is checked whose roll is unknown. A camera 60 mm out bulges by 2 mm between two."""
 SET_DOWN = 0.0005
@@ -68,41 +65,21 @@ class Guard:
     def know(self, scene: Scene) -> None:
         """Guard this scene from now on."""
         self.scene, layout = scene, self.layout
-        links, fingers = layout.body.capsules, layout.fingers(scene.opening)
-        capsules = [*links, *([_around(scene.held)] if scene.held else []), *fingers, *layout.hand]
-        self._held = len(links) if scene.held else None
-        self._links = np.array([capsule.link for capsule in capsules])
-        self._radii = np.array([c.radius for c in capsules])
-        self._ends = np.array([capsule.ends for capsule in capsules], float)
-        pairs = [pair for pair in combinations(range(len(capsules)), 2) if pair[0] < len(links)]
-        self._pairs = np.array(pairs, np.int64).reshape(-1, 2)
-
-        # How things lie by construction is no collision: neighbouring links overlap, and the base is on the table.
-        self.obstacles = [Obstacle.of_box("", layout.work_area)]
-        postures = np.random.default_rng(0).uniform(self.chain.lower, self.chain.upper, (SAMPLES, len(self.chain)))
-        outer, own = self._outer_and_own(postures, rough=True)
-        on_hand = np.arange(len(capsules)) >= len(links)
-        usual = np.median(own, axis=0)
-        hand_to_link = layout.margin / 2 if self._close else layout.margin
-        own_least = np.minimum(np.where(on_hand[self._pairs[:, 1]], hand_to_link, BETWEEN_LINKS), usual / 2)
-        own_least[(usual <= 0) | (np.ptp(own, axis=0) < FIXED)] = -np.inf
-        origins = self.chain.frames(postures)[:, 1:-1, None, :3, 3]
-        arms = np.hstack(self._capsules(postures))[:, None] - origins
-        reach = np.sqrt(np.einsum("mjkx,mjkx->mjk", arms, arms).max(axis=(0, 2)))
-        self._levers = np.where(self.chain.slides, 1.0, 1.1 * reach)
-
+        self._figure = figure = figure_of(layout, scene.opening, scene.held)
+        self._held = len(layout.body.capsules) if scene.held else None
         self.obstacles = list(self._all_obstacles())
         others = ["the table", *(obstacle.name for obstacle in self.obstacles), *layout.keep_out]
-        bolted = (np.ptp(outer, axis=0) < FIXED) & ~on_hand
-        kinds = [0, *[1] * len(self.obstacles), *range(2, len(bolted))]  # obstacles stand still like the work area
-        least = np.full((len(others), len(capsules)), layout.margin)
+        least = np.full((len(others), len(figure.names)), layout.margin)
         if self._close:
-            may_touch = [one in fingers or (one.name == TOOL and not fingers) for one in capsules]
-            self._narrow(least[: 1 + len(self.obstacles)], np.array(may_touch), self._close)
-        least[bolted[kinds]] = -np.inf
-        names = [capsule.name for capsule in capsules]
-        self._names = [(name, other) for other, name in product(others, names)]
-        self._names += [(names[j], names[i]) for i, j in self._pairs]
+            self._narrow(least[: 1 + len(self.obstacles)], figure.may_touch, self._close)
+        kinds = [0, *[1] * len(self.obstacles), *range(2, len(figure.bolted))]  # obstacles stand like the work area
+        least[figure.bolted[kinds]] = -np.inf
+
+        hand_to_link = layout.margin / 2 if self._close else layout.margin
+        own_least = np.where(figure.on_hand[figure.pairs[:, 1]], hand_to_link, BETWEEN_LINKS)
+        own_least = np.where(figure.joined, -np.inf, np.minimum(own_least, figure.usual_gaps / 2))
+        self._names = [(name, other) for other, name in product(others, figure.names)]
+        self._names += [(figure.names[j], figure.names[i]) for i, j in figure.pairs.tolist()]
         self._least = np.concatenate([least.ravel(), own_least])
         self._own = np.arange(len(self._least)) >= least.size
         self._spare = np.where(self._own | bool(self._close), 0.0, SPARE)
@@ -127,29 +104,30 @@ class Guard:
 
     def sees(self, postures: Array, target: Array) -> Array:
         """From which of (m, n) postures neither a link nor a keep-out box hides `target` from the camera."""
-        starts, ends = self._capsules(postures)
+        starts, ends = self._figure.placed(frames := self._frames(postures))
         starts[:, -1] += 0.3 * (target - starts[:, -1])  # near the lens the cone of sight is thin, and the wrist close
         ends[:, -1] = target
         links = np.arange(len(self.layout.body.capsules))
-        pairs = np.column_stack([links, np.full_like(links, len(self._radii) - 1)])
-        gaps = [between_segments(starts, ends, pairs) - self._radii[links]]
-        gaps += [gap[:, -1:] for gap in self._to_keep_outs(postures, starts, ends)]
+        pairs = np.column_stack([links, np.full_like(links, len(self._figure.radii) - 1)])
+        gaps = [between_segments(starts, ends, pairs) - self._figure.radii[links]]
+        gaps += [gap[:, -1:] for gap in self._figure.to_keep_outs(frames, starts, ends)]
         return np.hstack(gaps).min(axis=1, initial=np.inf) > SIGHT_RADIUS
 
     def hides(self, postures: Array, eye: Array, points: Array, *, with_hand: bool = True) -> Array:
         """(m, k): in which of (m, n) postures the arm is between an `eye` and each of (k, 3) or (m, k, 3) points."""
         starts, ends = self._capsules(postures)
         points = np.broadcast_to(points, (len(postures), *points.shape[-2:]))
-        blockers = np.arange(len(self._radii) if with_hand else len(self.layout.body.capsules))
-        pairs = np.array(list(product(len(self._radii) + np.arange(points.shape[1]), blockers)))
+        blockers = np.arange(len(self._figure.radii) if with_hand else len(self.layout.body.capsules))
+        pairs = np.array(list(product(len(self._figure.radii) + np.arange(points.shape[1]), blockers)))
         gaps = between_segments(
             np.hstack([starts, points]), np.hstack([ends, np.broadcast_to(eye, points.shape)]), pairs
         )
-        return np.asarray((gaps < self._radii[pairs[:, 1]]).reshape(*points.shape[:2], len(blockers)).any(axis=2))
+        is_cut = gaps < self._figure.radii[pairs[:, 1]]
+        return np.asarray(is_cut.reshape(*points.shape[:2], len(blockers)).any(axis=2))
 
     def to_work_area(self, postures: Array) -> Array:
         """For each of (m, n) postures, the least gap between the arm and the work area."""
-        return (_to_box(*self._capsules(postures), self.layout.work_area) - self._radii).min(axis=1)
+        return (segments_to_box(*self._capsules(postures), self.layout.work_area) - self._figure.radii).min(axis=1)
 
     def check(self, start: Array, goal: ArrayLike) -> None:
         """Raise unless the straight line in joint space is safe."""
@@ -248,20 +226,16 @@ class Guard:
         return np.vstack([self._path(*leg) for leg in zip(postures, postures[1:] or postures, strict=False)])
 
     def _path(self, start: Array, goal: Array) -> Array:
-        return np.linspace(start, goal, math.ceil(np.abs(goal - start) @ self._levers / STEP) + 2)
+        return np.linspace(start, goal, math.ceil(np.abs(goal - start) @ self._figure.levers / STEP) + 2)
 
     def _capsules(self, postures: Array) -> tuple[Array, Array]:
-        """(m, k, 3) starts and ends: the links, a held part, the fingers, the tool, the bracket and the camera."""
-        return self._placed(self._frames(postures))
+        return self._figure.placed(self._frames(postures))
 
     def _frames(self, postures: Array) -> Array:
         frames = self.chain.frames(postures)
         return (
             self._close.true_from_planned.matrix @ frames if self._close and self._close.true_from_planned else frames
         )
-
-    def _placed(self, frames: Array) -> tuple[Array, Array]:
-        return placed_segments(frames, self._links, self._ends)
 
     def _gaps(self, postures: Array) -> Array:
         """(m, g), in the order of `_names`; the least at any roll, while its zero is unknown."""
@@ -275,22 +249,21 @@ class Guard:
         outer, own = self._outer_and_own(postures)
         return np.hstack([outer.reshape(len(postures), outer.shape[1] * outer.shape[2]), own])
 
-    def _outer_and_own(self, postures: Array, *, rough: bool = False) -> tuple[Array, Array]:
+    def _outer_and_own(self, postures: Array) -> tuple[Array, Array]:
         """(m, o, k) gaps from the table, each obstacle and each keep-out box; and (m, p) between the arm's own parts.
 
-        A held part counts by its hull towards the table and the obstacles, unless `rough`; otherwise as a capsule.
+        A held part counts by its hull towards the table and the obstacles, and otherwise as a capsule.
         """
-        frames, table = self._frames(postures), self.layout.base_from_table
-        starts, ends = self._placed(frames)
-        heights = np.minimum(*((points - table.translation) @ table.rotation[:, 2] for points in (starts, ends)))
-        distances = [heights, *(obstacle.to_segments(starts, ends) for obstacle in self.obstacles)]
-        outer = np.stack([*distances, *self._to_keep_outs(postures, starts, ends)], axis=1) - self._radii
-        if self.scene.held and not rough:
+        figure, frames, table = self._figure, self._frames(postures), self.layout.base_from_table
+        starts, ends = figure.placed(frames)
+        distances = [figure.heights(starts, ends), *(one.to_segments(starts, ends) for one in self.obstacles)]
+        outer = np.stack([*distances, *figure.to_keep_outs(frames, starts, ends)], axis=1) - figure.radii
+        if self.scene.held:
             corners = self.scene.held.corners @ frames[:, -1, :3, :3].swapaxes(1, 2) + frames[:, -1, None, :3, 3]
             outer[:, 0, self._held] = ((corners - table.translation) @ table.rotation[:, 2]).min(axis=1)
             for i, obstacle in enumerate(self.obstacles, 1):
                 outer[:, i, self._held] = obstacle.to_hulls(corners)
-        return outer, between_segments(starts, ends, self._pairs) - self._radii[self._pairs].sum(axis=1)
+        return outer, figure.own_gaps(starts, ends)
 
     def _all_obstacles(self) -> Iterator[Obstacle]:
         for area in self.layout.areas:
@@ -309,22 +282,3 @@ class Guard:
             least[0, self._held] = -SET_DOWN  # a learned surface may reach a little under the table
         for part in close.touching:
             least[1 + self.obstacles.index(part.obstacle), may_touch] = -np.inf
-
-    def _to_keep_outs(self, postures: Array, starts: Array, ends: Array) -> list[Array]:
-        if self.layout.keep_out and self.layout.body.room_frame:
-            room = self.chain.frames(postures)[:, self.layout.body.room_frame]
-            starts, ends = ((points - room[:, None, :3, 3]) @ room[:, :3, :3] for points in (starts, ends))
-        return [_to_box(starts, ends, box) for box in self.layout.keep_out.values()]
-
-
-def _to_box(starts: Array, ends: Array, box: Array) -> Array:
-    return to_box(starts.reshape(-1, 3), ends.reshape(-1, 3), box).reshape(starts.shape[:2])
-
-
-def _around(held: Held) -> Capsule:
-    """A capsule that holds a part, along its longest way."""
-    middle = held.corners.mean(axis=0)
-    axis = np.linalg.svd(held.corners - middle, full_matrices=False)[2][0]
-    heights = (held.corners - middle) @ axis
-    radius = float(np.linalg.norm(held.corners - middle - np.outer(heights, axis), axis=1).max())
-    return Capsule(f"the held {held.name}", -1, middle + np.outer([heights.min(), heights.max()], axis), radius)

@@ -13,7 +13,7 @@ from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
-from cell.station.distances import to_box, to_convex
+from cell.station.distances import segments_to_box, to_convex
 
 RING = 48  # directions around z, along which upright things most often meet
 FLATS = 20  # of a mesh's largest flats, each gives a plane
@@ -70,7 +70,7 @@ class Obstacle:
     def to_segments(self, starts: Array, ends: Array) -> Array:
         """The distances from (..., 3) segments."""
         if self.box is not None:
-            return to_box(starts.reshape(-1, 3), ends.reshape(-1, 3), self.box).reshape(starts.shape[:-1])
+            return segments_to_box(starts, ends, self.box)
         return self.to_hulls(np.stack([starts, ends], axis=-2))
 
     def to_hulls(self, points: Array) -> Array:
