@@ -3,7 +3,12 @@ import os
 
 from hypothesis import settings
 
+# Each worker has one core. And glibc is to keep the memory of large arrays: fetching it anew takes 7% of the time.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
+os.environ.setdefault("MALLOC_MMAP_THRESHOLD_", str(32 << 20))
+os.environ.setdefault("MALLOC_TRIM_THRESHOLD_", str(512 << 20))
+os.environ.setdefault("MALLOC_TOP_PAD_", str(64 << 20))
 gc.set_threshold(20_000)  # as the command does
 
 # No deadline, because a first call may compile.

@@ -1,7 +1,8 @@
 """The jobs on a simulated cell, through the Python API."""
 
+from contextlib import closing
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.jobs.attachments import recorded_strangers
 from cell.jobs.demo import Truth
-from cell.jobs.events import Folded, Found, Turn
+from cell.jobs.events import Folded, Found, Stage, Turn
 from cell.jobs.find_live import locate_live, track_live
 from cell.jobs.learn import learn_runs, scans_in
 from cell.jobs.learn_live import LEARNED_AT_REST, learn_live, turn_parts
@@ -72,8 +73,9 @@ def test_a_short_arm_has_the_part_turned_and_the_recording_gives_the_same_model(
 
 def test_a_scan_ends_once_views_add_nothing(sim_cell, path):
     sim_cell.place("clamp")
-    events = list(learn_live(sim_cell.station, "clamp", path, views=100))
-    assert 12 < events[-1].views < 60 < of_kind(Folded, events)[0].planned
+    with closing(learn_live(sim_cell.station, "clamp", path, views=100)) as job:
+        views = of_kind(Folded, takewhile(lambda event: event != Stage("Polishing the model"), job))
+    assert 12 < len(views) < 60 < views[0].planned
 
 
 def test_later_views_are_learned_on_the_way_to_the_next_and_a_fault_keeps_every_view_taken(sim_cell, path):

@@ -67,8 +67,9 @@ class MountedCamera:
 
     def _light(self, arrival: float) -> Array:
         time = arrival - self._chosen.camera_delay_ms / 1000
-        shutter = self._chosen.shutter_ms / 1000
-        moments = time + shutter * np.linspace(-0.4, 0.4, 5) if shutter else [time]
+        if not (shutter := self._chosen.shutter_ms / 1000):
+            return self._seen(self._scene(self, time))
+        moments = time + shutter * np.linspace(-0.4, 0.4, 5)
         return np.mean([self._seen(self._scene(self, moment)) for moment in moments], axis=0)
 
     def _seen(self, sight: Sight) -> Array:

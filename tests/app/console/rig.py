@@ -15,6 +15,7 @@ from cell.station.settings import Settings
 from tests.cells import SHORT_TOOL
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+SMALL_CAMERA = {"width": 480, "height": 360, "fps": 8}
 OFFLINE = [
     "--disable-gpu",
     "--disable-quic",
@@ -39,6 +40,7 @@ class Console:
         deadline = time.monotonic() + seconds
         while not condition(state := self.client.get("/api/state").json()):
             assert time.monotonic() < deadline, state
+            time.sleep(0.03)  # or the asking takes half of the CPU time from the job
         return state
 
     def start(self, task, agree=True, **fields):

@@ -3,12 +3,12 @@
 from cell import model_from_mesh
 from cell_drivers.sim.parts import part
 from tests.app.console.operator import Operator
-from tests.app.console.rig import running_console
+from tests.app.console.rig import SMALL_CAMERA, running_console
 
 
 def test_a_part_with_a_notch_too_few_fails_and_the_page_shows_where(browser, tmp_path):
     model_from_mesh(part("key-notched"), "key").save(tmp_path / "parts" / "key.npz")
-    quick = {"camera": {"fps": 8}, "safety": {"speed_percent": 100}}
+    quick = {"camera": SMALL_CAMERA, "safety": {"speed_percent": 100}}
     with running_console(tmp_path, simulation={"calibrated": True, "part": "key"}, **quick) as console:
         operator = Operator(browser, console, tmp_path)
         operator.press("Inspect", "tab")

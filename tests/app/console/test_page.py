@@ -8,13 +8,13 @@ from playwright.sync_api import expect
 
 from cell.runs.formats.vendors import pose_format
 from tests.app.console.operator import Operator
-from tests.app.console.rig import running_console
+from tests.app.console.rig import SMALL_CAMERA, running_console
 
 NAME = "../<img src=x>clamp"
 
 
 def test_an_operator_gets_from_a_new_cell_to_a_pose_that_the_robot_can_use(browser, tmp_path):
-    quick = {"scan": {"views": 10}, "camera": {"fps": 8}, "safety": {"speed_percent": 100}}
+    quick = {"scan": {"views": 10}, "camera": SMALL_CAMERA, "safety": {"speed_percent": 100}}
     with running_console(tmp_path, simulation={"calibrated": False}, **quick) as console:
         operator = Operator(browser, console, tmp_path)
         page, press, wait_for = operator.page, operator.press, operator.wait_for

@@ -3,11 +3,11 @@
 import pytest
 
 from tests.app.console.operator import Operator
-from tests.app.console.rig import running_console
+from tests.app.console.rig import SMALL_CAMERA, running_console
 
 
 def test_an_operator_learns_a_part_jogs_onto_it_marks_it_and_picks_it_elsewhere(browser, tmp_path):
-    quick = {"scan": {"views": 14}, "camera": {"fps": 8}, "safety": {"speed_percent": 100}}
+    quick = {"scan": {"views": 14}, "camera": SMALL_CAMERA, "safety": {"speed_percent": 100}}
     places = {"spot": {"centre_mm": [200, 130]}}
     with running_console(tmp_path, "so101", simulation={"calibrated": True}, places=places, **quick) as console:
         operator = Operator(browser, console, tmp_path)

@@ -117,7 +117,7 @@ def test_the_emulated_grbl_trips_its_switch_for_a_host_that_goes_to_zero():
     with wired("grbl") as rig:
         rig.arm.link.send(b"G53 G1 X0 F600\n")
         rig.clock.sleep(1)
-        assert b"ALARM:1" in rig.arm.link.drain()
+        assert rig.arm.link.receive(lambda heard: b"ALARM:1" in heard or None, 0.1)  # it may come in two pieces
 
 
 def test_a_controller_that_zeroes_at_the_pull_off_keeps_its_positive_range():
