@@ -115,14 +115,17 @@ def _outside(point: Vector, low: Vector, high: Vector) -> float:
 
 
 @kernel
-def to_convex(points: Array, planes: Array) -> Array:
+def to_convex(points: Array, planes: Array, enough: float) -> Array:
     """From the hulls of (m, p, 3) points to a convex solid: the widest gap along any of its (4, f) planes.
 
     A plane's column is n and d, with n · x ≤ d inside. The result never exceeds the true distance, and is negative
-    where no plane parts the two.
+    where no plane parts the two. A gap of `enough` along one of the first six planes spares trying the others.
     """
     gaps, nearest = np.empty(len(points)), np.empty(planes.shape[1])
     for m in range(len(points)):
+        gaps[m] = _along_first_planes(points[m], planes)
+        if gaps[m] >= enough:
+            continue
         nearest[:] = np.inf
         for p in range(points.shape[1]):
             x, y, z = row(points[m], p)
@@ -131,3 +134,14 @@ def to_convex(points: Array, planes: Array) -> Array:
                 nearest[f] = height if height < nearest[f] else nearest[f]
         gaps[m] = nearest.max()
     return gaps
+
+
+@inner
+def _along_first_planes(points: Array, planes: Array) -> float:
+    widest = -math.inf
+    for f in range(6):
+        gap = math.inf
+        for p in range(len(points)):
+            gap = min(gap, dot(row(points, p), (planes[0, f], planes[1, f], planes[2, f])) - planes[3, f])
+        widest = max(widest, gap)
+    return widest

@@ -23,6 +23,8 @@ STEP = 0.003
 """The farthest that any point of the arm travels between two checked postures."""
 SPARE = 0.004
 """Planned postures keep this much more than the margin, since an arm settles a little off its goal."""
+GLANCE = 10
+"""A line of a detour is first checked at every so many postures: most are blocked, and that shows it."""
 SIGHT_RADIUS = 0.02
 SHORTEST_STEP = 0.05
 """Over fewer seconds than this, the jitter of readings would pass for speed."""
@@ -82,6 +84,7 @@ class Guard:
         self._names += [(figure.names[j], figure.names[i]) for i, j in figure.pairs.tolist()]
         self._least = np.concatenate([least.ravel(), own_least])
         self._own = np.arange(len(self._least)) >= least.size
+        self._enough = layout.margin + SPARE + float(figure.radii.max())
         self._spare = np.where(self._own | bool(self._close), 0.0, SPARE)
 
     def is_among_parts(self, joints: Array) -> bool:
@@ -99,7 +102,7 @@ class Guard:
 
     def allows(self, postures: Array) -> Array:
         """Which of (m, n) postures a plan may use."""
-        is_clear = (self._gaps(postures) >= self._least + self._spare).all(axis=1)
+        is_clear = (self._gaps(postures, self._enough) >= self._least + self._spare).all(axis=1)
         return np.asarray(is_clear & self.chain.within_limits(postures))
 
     def sees(self, postures: Array, target: Array) -> Array:
@@ -148,7 +151,8 @@ class Guard:
             return [goal]
 
         def is_clear(one: Array, other: Array) -> bool:
-            return bool((self._gaps(self._path(one, other)) >= floor).all())
+            path = self._path(one, other)
+            return all((self._gaps(some, self._enough) >= floor).all() for some in (path[::-GLANCE], path))
 
         if detour := find_detour(start, goal, self.chain.lower, self.chain.upper, is_clear):
             return detour
@@ -211,7 +215,7 @@ class Guard:
         return floor
 
     def _danger(self, path: Array, floor: Array) -> str | None:
-        gaps = self._gaps(path).min(axis=0)
+        gaps = self._gaps(path, self._enough).min(axis=0)
         if (gaps >= floor).all():
             return None
         worst = int(np.argmax(floor - gaps))
@@ -237,32 +241,35 @@ class Guard:
             self._close.true_from_planned.matrix @ frames if self._close and self._close.true_from_planned else frames
         )
 
-    def _gaps(self, postures: Array) -> Array:
-        """(m, g), in the order of `_names`; the least at any roll, while its zero is unknown."""
+    def _gaps(self, postures: Array, enough: float = math.inf) -> Array:
+        """(m, g), in the order of `_names`; the least at any roll, while its zero is unknown.
+
+        Distances over `enough` may be understated, down to that.
+        """
         if self.layout.body.roll_is_zeroed:
-            return self._gaps_as_read(postures)
+            return self._gaps_as_read(postures, enough)
         rolled = np.repeat(postures, ROLLS, axis=0)
         rolled[:, -1] = np.tile(np.linspace(0, 2 * np.pi, ROLLS, endpoint=False), len(postures))
-        return self._gaps_as_read(rolled).reshape(len(postures), ROLLS, len(self._names)).min(axis=1)
+        return self._gaps_as_read(rolled, enough).reshape(len(postures), ROLLS, len(self._names)).min(axis=1)
 
-    def _gaps_as_read(self, postures: Array) -> Array:
-        outer, own = self._outer_and_own(postures)
+    def _gaps_as_read(self, postures: Array, enough: float) -> Array:
+        outer, own = self._outer_and_own(postures, enough)
         return np.hstack([outer.reshape(len(postures), outer.shape[1] * outer.shape[2]), own])
 
-    def _outer_and_own(self, postures: Array) -> tuple[Array, Array]:
+    def _outer_and_own(self, postures: Array, enough: float = math.inf) -> tuple[Array, Array]:
         """(m, o, k) gaps from the table, each obstacle and each keep-out box; and (m, p) between the arm's own parts.
 
         A held part counts by its hull towards the table and the obstacles, and otherwise as a capsule.
         """
         figure, frames, table = self._figure, self._frames(postures), self.layout.base_from_table
         starts, ends = figure.placed(frames)
-        distances = [figure.heights(starts, ends), *(one.to_segments(starts, ends) for one in self.obstacles)]
+        distances = [figure.heights(starts, ends), *(one.to_segments(starts, ends, enough) for one in self.obstacles)]
         outer = np.stack([*distances, *figure.to_keep_outs(frames, starts, ends)], axis=1) - figure.radii
         if self.scene.held:
             corners = self.scene.held.corners @ frames[:, -1, :3, :3].swapaxes(1, 2) + frames[:, -1, None, :3, 3]
             outer[:, 0, self._held] = ((corners - table.translation) @ table.rotation[:, 2]).min(axis=1)
             for i, obstacle in enumerate(self.obstacles, 1):
-                outer[:, i, self._held] = obstacle.to_hulls(corners)
+                outer[:, i, self._held] = obstacle.to_hulls(corners, enough)
         return outer, figure.own_gaps(starts, ends)
 
     def _all_obstacles(self) -> Iterator[Obstacle]:

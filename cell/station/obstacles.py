@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import product
@@ -23,10 +24,12 @@ def _directions() -> Array:
     lattice = np.array([one for one in product(range(-2, 3), repeat=3) if np.gcd.reduce(one) == 1 and one[2]], float)
     angles = np.arange(RING) * 2 * np.pi / RING
     ring = np.column_stack([np.cos(angles), np.sin(angles), np.zeros(RING)])
-    return np.vstack([ring, lattice / np.linalg.norm(lattice, axis=1, keepdims=True)])
+    directions = np.vstack([ring, lattice / np.linalg.norm(lattice, axis=1, keepdims=True)])
+    return directions[np.argsort(-np.abs(directions).max(axis=1), kind="stable")]
 
 
 DIRECTIONS = _directions()
+"""The first six lie along the axes, so their planes are a box around the solid."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,16 +70,16 @@ class Obstacle:
         planes = np.vstack([normals, hull.planes[3] + base_from_mesh.translation @ normals])
         return cls(name, base_from_mesh.apply(hull.corners), planes)
 
-    def to_segments(self, starts: Array, ends: Array) -> Array:
-        """The distances from (..., 3) segments."""
+    def to_segments(self, starts: Array, ends: Array, enough: float = math.inf) -> Array:
+        """The distances from (..., 3) segments. Those over `enough` may be understated, down to that."""
         if self.box is not None:
             return segments_to_box(starts, ends, self.box)
-        return self.to_hulls(np.stack([starts, ends], axis=-2))
+        return self.to_hulls(np.stack([starts, ends], axis=-2), enough)
 
-    def to_hulls(self, points: Array) -> Array:
-        """The gaps to the convex hulls of (..., p, 3) points."""
+    def to_hulls(self, points: Array, enough: float = math.inf) -> Array:
+        """The same for the convex hulls of (..., p, 3) points."""
         flat = np.ascontiguousarray(points.reshape(-1, *points.shape[-2:]))
-        return to_convex(flat, self.planes).reshape(points.shape[:-2])
+        return to_convex(flat, self.planes, enough).reshape(points.shape[:-2])
 
 
 def largest_flats(normals: Array, areas: Array, count: int) -> Array:

@@ -68,6 +68,7 @@ class Planner:
         lens = self.layout.lens
         self._aim_slack = max(math.atan(min(lens.width, lens.height) / 2 / lens.focal) - PART_ANGLE, 0.03)
         self._reachable: dict[tuple[object, ...], list[View]] = {}
+        self._surveys: dict[tuple[object, ...], list[View]] = {}
 
     def around(self, spot: ArrayLike | None = None, count: int | None = None, start: Array | None = None) -> list[View]:
         """A scan, in rounds. Each round tours all that the arm can reach, between the views of the earlier ones."""
@@ -130,6 +131,9 @@ class Planner:
         usual distance are all taken too, for the large parts.
         """
         box = self.layout.work_area if box is None else box
+        known = self._surveys.get(key := (box.tobytes(), near, twice))
+        if known and self.guard.allows(np.array([view.joints for view in known])).all():
+            return Survey(self.tour(known, start), np.empty((0, 3)), 1.0)
         points = _grid(box, (near or self.distance) / 12)
         views, unseen = self._covering(box, points, near, start) if near else ([], points)
         if twice or len(unseen):
@@ -137,6 +141,8 @@ class Planner:
             views += more
         if not views:
             raise self._out_of_reach(spot_in(box))
+        if not len(unseen):  # a job that sorts parts searches the same areas again and again
+            self._surveys[key] = views
         return Survey(self.tour(views, start), unseen, 1 - len(unseen) / len(points))
 
     def _covering(self, box: Array, points: Array, distance: float, start: Array | None) -> tuple[list[View], Array]:

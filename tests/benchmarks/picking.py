@@ -69,10 +69,11 @@ def planning_time(station):
     return time.process_time() - began
 
 
-def single(settings, models, trials, random):
+def single(settings, models, trials):
     """The goal is shown: the part is laid there and located, and must truly come back to where it truly lay."""
     misses, in_base, plans, hits, seconds = [], [], [], 0, []
-    for trial in range(trials):
+    for trial in trials:
+        random = np.random.default_rng(trial)
         model, solid_from_part = models[trial % len(models)]
         with open_cell(settings) as station:
             simulation, shown, start = station.simulation, anywhere(station, random), anywhere(station, random)
@@ -86,6 +87,8 @@ def single(settings, models, trials, random):
                 station.place(goal)
                 step = shown.step_to(lying := simulation.base_from_part(name))
                 misses.append((np.linalg.norm(step[:3]) * 1000, math.degrees(np.linalg.norm(step[3:]))))
+                if max(misses[-1]) >= 2:
+                    print(f"trial {trial}: off by {misses[-1][0]:.1f} mm and {misses[-1][1]:.1f}°", flush=True)
                 in_base.append(math.dist((lying @ solid_from_part).translation[:2], goal.translation[:2]) * 1000)
                 seconds.append(station.clock.now() - began)
             except (CellError, IndexError) as error:
@@ -93,7 +96,7 @@ def single(settings, models, trials, random):
             if hit := simulation.collisions():
                 print(f"trial {trial}: {hit}", flush=True)
             hits += bool(hit)
-    print(f"{np.less(misses, 2).all(axis=1).sum()} of {trials} within 2 mm and 2°; {hits} with a collision")
+    print(f"{np.less(misses, 2).all(axis=1).sum()} of {len(trials)} within 2 mm and 2°; {hits} with a collision")
     print("miss in mm and °, median and worst:", np.median(misses, axis=0).round(2), np.max(misses, axis=0).round(2))
     print(f"from the goal's coordinates: {np.less(in_base, 2).sum()} within 2 mm, median {np.median(in_base):.2f}")
     print("planning in s, median, 95% and worst:", np.percentile(plans, (50, 95, 100)).round(2))
@@ -118,7 +121,7 @@ def scatter(station, random, count, on_top):
         simulation.place(name, pose=pose)
 
 
-def heap(settings, models, trials, random, on_top=0):
+def heap(settings, models, trials, on_top=0):
     x, _ = settings.work_area.centre_mm
     trays = {
         side: {"centre_mm": (x - 85, y), "size_mm": (150, 110), "rim_mm": 12}
@@ -128,9 +131,9 @@ def heap(settings, models, trials, random, on_top=0):
         settings.changed(places=trays, work_area=HEAP_AREA | {"tallest_part_mm": 40 + 10 * on_top}),
         Counter(),
     )
-    for trial in range(trials):
+    for trial in trials:
         with open_cell(settings) as station:
-            scatter(station, random, 6, on_top)
+            scatter(station, np.random.default_rng(trial), 6, on_top)
             try:
                 list(
                     pick_live(
@@ -146,20 +149,21 @@ def heap(settings, models, trials, random, on_top=0):
             )
             print(f"trial {trial}: {done} of 6 {simulation.collisions() or ''}", flush=True)
             outcomes.update(emptied=done == 6, parts=done, collided=bool(simulation.collisions()))
-    print(f"of {trials} heaps:", dict(outcomes))
+    print(f"of {len(trials)} heaps:", dict(outcomes))
 
 
 def pile(*arguments):
     heap(*arguments, on_top=2)
 
 
-def hover(settings, models, trials, random):
+def hover(settings, models, trials):
+    random = np.random.default_rng(0)
     (model, solid_from_part), misses, stated = models[0], [], []
     with open_cell(settings) as station:
         simulation, tcp = station.simulation, station.layout.flange_from_tcp
         mark = propose_grasps(model.surface, station.layout.gripper)[0].part_from_tcp
         name, marked = simulation.place(model.name), replace(model, marks={"grasp": mark @ tcp.inverse()})
-        while len(misses) < trials:
+        while len(misses) < len(trials):
             simulation.move(name, pose=(pose := anywhere(station, random, SPREAD / 2)))
             try:
                 *_, notice = locate_live(station, [marked], RECORDING, hover="grasp", overwrite=True)
@@ -181,4 +185,4 @@ if __name__ == "__main__":
         for name in PARTS[: 1 if kind == "hover" else None]
     ]
     trial, usual = {"single": (single, 100), "heap": (heap, 10), "pile": (pile, 10), "hover": (hover, 20)}[kind]
-    trial(cell, library, int(count[0]) if count else usual, np.random.default_rng(0))
+    trial(cell, library, range(int(count[0]) if count else usual))
