@@ -18,7 +18,7 @@ from cell.jobs.storing import change_model, share_a_frame
 from cell.jobs.whereabouts import LOCATE_FIRST, Whereabouts
 from cell.mixture.model import Model
 from cell.station.coverage import in_picture
-from cell.station.settings import direction
+from cell.station.sections import direction
 from cell.station.station import Station
 
 LONGEST_TOOL = 0.5

@@ -14,7 +14,7 @@ from cell.core.clock import Clock
 from cell.core.files import load_archive, save_archive
 from cell.geometry.lens import Lens
 from cell.station.pictures import highlight, sharpness
-from cell.station.settings import CameraSettings
+from cell.station.sections import CameraSettings
 
 FORMAT_VERSION = 1
 BRIGHTEST_HIGHLIGHT = 235

@@ -11,7 +11,7 @@ from cell.core.errors import CellError, InputError
 from cell.station.coverage import in_picture
 from cell.station.guard import Guard
 from cell.station.planner import Planner, Survey, View
-from cell.station.settings import Scan
+from cell.station.sections import Scan
 
 GRID = 9  # points each way across the work area, at which the sight is tested
 SWINGS = np.radians([0, 30, -30, 60, -60, 90, -90])  # of the first joint, to take the arm out of sight

@@ -18,7 +18,8 @@ from cell.station.arm import installed, plugin
 from cell.station.body import Body, Capsule
 from cell.station.hand import Hand
 from cell.station.mounts import camera_boxes, carried
-from cell.station.settings import CameraSettings, PlaceSettings, Settings, direction
+from cell.station.sections import CameraSettings, PlaceSettings, direction
+from cell.station.settings import Settings
 
 TOOL = "the tool"
 CLOSE_MARGIN = 0.002

@@ -6,7 +6,8 @@ from cell.calibration.calibration import Calibration
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
 from cell.station.body import Capsule
-from cell.station.settings import HeldBoard, Settings
+from cell.station.sections import HeldBoard
+from cell.station.settings import Settings
 
 BRACKET_RADIUS = 0.008
 BRACKET, CAMERA, BOARD = "the camera's bracket", "the camera", "the board"

@@ -15,7 +15,7 @@ from cell.geometry.pose import Pose
 from cell.station.coverage import Coverage, directions_of, hemisphere, in_picture
 from cell.station.guard import Guard
 from cell.station.layout import spot_in
-from cell.station.settings import Scan
+from cell.station.sections import Scan
 
 DIRECTIONS = 160
 FIRST_ROUND = 12

@@ -12,7 +12,8 @@ from cell.calibration.calibration import Calibration
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.geometry.pose import Pose
-from cell.station.settings import HeldBoard, Settings
+from cell.station.sections import HeldBoard
+from cell.station.settings import Settings
 
 OFF_AXIS = 0.02  # metres from the roll's axis, beyond which a lens measured to 10 mm shows its side
 DISAGREEMENT = math.radians(45)

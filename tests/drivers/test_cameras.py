@@ -12,7 +12,7 @@ import pytest
 
 from cell.core.clock import RealClock
 from cell.core.errors import DeviceError, InputError
-from cell.station.settings import CameraSettings
+from cell.station.sections import CameraSettings
 from cell_drivers.cameras import realsense
 from cell_drivers.cameras.basler import BaslerCamera
 from cell_drivers.cameras.opencv import OpenCvCamera

@@ -14,7 +14,7 @@ from cell.core.clock import Clock
 from cell.core.errors import DeviceError, InputError
 from cell.core.extras import import_extra
 from cell.station.camera import Picture
-from cell.station.settings import CameraSettings
+from cell.station.sections import CameraSettings
 
 TIMEOUT_MS = 5000
 TRIES = 3

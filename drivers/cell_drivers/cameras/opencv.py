@@ -22,7 +22,7 @@ import numpy as np
 from cell.core.clock import Clock
 from cell.core.errors import DeviceError
 from cell.station.camera import DEVICE_LATENCY, Picture
-from cell.station.settings import CameraSettings
+from cell.station.sections import CameraSettings
 
 Result = TypeVar("Result")
 

@@ -13,7 +13,7 @@ from cell.core.extras import import_extra
 from cell.geometry.lens import Lens
 from cell.runs.formats.lens_keys import LensKeys
 from cell.station.camera import DEVICE_LATENCY, Picture
-from cell.station.settings import CameraSettings
+from cell.station.sections import CameraSettings
 
 TIMEOUT_MS = 5000
 EXPOSURE_SHARES = np.geomspace(0.02, 2, 19)

@@ -14,7 +14,7 @@ from cell.core.clock import Clock
 from cell.geometry.frame import ArmError
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
-from cell.station.settings import CameraSettings, SimulationSettings
+from cell.station.sections import CameraSettings, SimulationSettings
 from cell_drivers.cameras.opencv import OpenCvCamera
 from cell_drivers.sim.render import LENS, Renderer
 from cell_drivers.sim.sensor import Processing

@@ -25,7 +25,8 @@ from cell.geometry.pose import Pose
 from cell.station.arm import plugin
 from cell.station.coverage import hemisphere
 from cell.station.layout import Area, Layout
-from cell.station.settings import CameraSettings, Settings
+from cell.station.sections import CameraSettings
+from cell.station.settings import Settings
 from cell.station.simulation import Simulation
 from cell_drivers.sim.contacts import contacts
 from cell_drivers.sim.firmware.base import Firmware
