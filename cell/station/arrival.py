@@ -1,17 +1,20 @@
 """Making the links, and not just the motors, arrive where they were sent."""
 
+from copy import copy
+
 import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.errors import DeviceError
 from cell.station.arm import Reading, Watch
-from cell.station.layout import Layout
+from cell.station.guard import Guard
 
 ARRIVED, PASSING = 0.06, 0.3
 """Degrees or millimetres within which a joint is at a goal (under one tick of 4096), and at a posture on the way."""
 NOISE = 0.1  # degrees or millimetres of lag that may be the encoder's rounding
 MOST_LAG = 2.5  # degrees or millimetres; a joint that lags more is blocked, and is not pushed harder
 CORRIDOR = 0.008  # metres that the tool may stray from a straight line
+CLOSING_IN = 0.003  # metres by which the hand may come nearer to a link than that line does, within the margin
 
 
 class Lag:
@@ -46,8 +49,13 @@ class Lag:
         self._lags[ways[is_news], self._joints[is_news]] = lags[is_news]
 
 
-def corridor(layout: Layout, start: Array, goal: Array) -> Watch:
-    """Ends a short move whose tool leaves the line between two postures."""
+def corridor(guard: Guard, start: Array, goal: Array) -> Watch:
+    """Ends a short move whose tool leaves the line between two postures, or whose hand closes in on a link.
+
+    A slow line may pass a link by less than the tool may stray, and a wrist can swing the camera with the tool at rest.
+    """
+    guard, layout = copy(guard), guard.layout  # as it is now: the jaws may move meanwhile
+    least = np.minimum(guard.to_links(np.array([start, goal])).min(axis=0) - CLOSING_IN, layout.margin)
     first, last = (layout.base_from_tcp(posture).translation for posture in (start, goal))
     span = last - first
 
@@ -57,6 +65,11 @@ def corridor(layout: Layout, start: Array, goal: Array) -> Watch:
         if (stray := float(np.linalg.norm(offset - share * span))) > CORRIDOR:
             raise DeviceError(
                 f"The tool strayed {stray * 1000:.0f} mm from its straight line, and was stopped. "
+                "Check the arm's cable, and that nothing blocks it."
+            )
+        if (guard.to_links(reading.joints[None])[0] < least).any():
+            raise DeviceError(
+                "The hand left its straight line towards the arm's own links, and was stopped. "
                 "Check the arm's cable, and that nothing blocks it."
             )
 

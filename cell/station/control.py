@@ -141,11 +141,14 @@ class Control:
         guard.know(self.guard.scene)
         self.guard, self.calibration = guard, calibration
 
-    def follow(self, postures: Sequence[Array]) -> None:
-        """Take the links slowly through postures of a line that the guard has passed, and settle on the last."""
+    def follow(self, postures: Sequence[Array], check: Callable[[], None] | None = None) -> None:
+        """Take the links slowly through postures of a line that the guard has passed, and settle on the last.
+
+        `check` is called again and again on the way. If it raises, the arm halts.
+        """
         with self._in_control():
             for number, posture in enumerate(postures, 1):
-                self._settle(posture, ARRIVED if number == len(postures) else PASSING)
+                self._settle(posture, ARRIVED if number == len(postures) else PASSING, check)
 
     def _first_step(self) -> str:
         """The line of a plan for what must come before any other move, if anything must."""
@@ -167,7 +170,7 @@ class Control:
         pose_map = self.calibration.pose_map if self.calibration else None
         return pose_map.corrected(base_from_flange) if pose_map else base_from_flange
 
-    def _settle(self, goal: Array, tolerance: float) -> None:
+    def _settle(self, goal: Array, tolerance: float, check: Callable[[], None] | None = None) -> None:
         """A slow, short move, repeated until the arm's own readings put the links at the goal."""
         layout, chain = self._layout, self._layout.chain
         for attempt in range(CORRECTIONS + 1):
@@ -180,8 +183,19 @@ class Control:
             distance = np.linalg.norm(layout.base_from_tcp(motors).step_to(layout.base_from_tcp(command))[:3])
             share = self.guard.travel(motors, command) / max(distance / SLOW, SHORTEST_MOVE)
             speed = min(max(float(share), 0.01), self.speed)
-            reading = self._followed(self.arm.move(command, speed, corridor(layout, motors, wanted)))
+            leg = command, speed, corridor(self.guard, motors, wanted)
+            reading = self._followed(self._checking(leg, check) if check else self.arm.move(*leg))
             self._lag.learn(motors, command, reading.joints)
+
+    def _checking(self, leg: tuple[Array, float, Watch], check: Callable[[], None]) -> Reading:
+        """`Arm.move`, with a check between readings. Unlike a watch, it may use the arm's line."""
+        stops = self.stops
+        self.arm.start(*leg)
+        while (reading := self.arm.read()).moving:
+            check()
+            self.clock.sleep(RECENT)
+        self.raise_if_stopped(since=stops)
+        return reading
 
     def _followed(self, reading: Reading) -> Reading:
         anchor = reading.joints if self._anchor is None else self._anchor

@@ -77,7 +77,7 @@ class Guard:
         kinds = [0, *[1] * len(self.obstacles), *range(2, len(figure.bolted))]  # obstacles stand like the work area
         least[figure.bolted[kinds]] = -np.inf
 
-        hand_to_link = layout.margin / 2 if self._close else layout.margin
+        hand_to_link = self._halved if self._close else layout.margin
         own_least = np.where(figure.on_hand[figure.pairs[:, 1]], hand_to_link, BETWEEN_LINKS)
         own_least = np.where(figure.joined, -np.inf, np.minimum(own_least, figure.usual_gaps / 2))
         self._names = [(name, other) for other, name in product(others, figure.names)]
@@ -131,6 +131,11 @@ class Guard:
     def to_work_area(self, postures: Array) -> Array:
         """For each of (m, n) postures, the least gap between the arm and the work area."""
         return (segments_to_box(*self._capsules(postures), self.layout.work_area) - self._figure.radii).min(axis=1)
+
+    def to_links(self, postures: Array) -> Array:
+        """For (m, n) postures, the (m, p) gaps between the hand and those links that it can reach."""
+        figure = self._figure
+        return figure.own_gaps(*self._capsules(postures))[:, figure.on_hand[figure.pairs[:, 1]] & ~figure.joined]
 
     def check(self, start: Array, goal: ArrayLike) -> None:
         """Raise unless the straight line in joint space is safe."""
@@ -281,9 +286,14 @@ class Guard:
             yield from (Obstacle.of_box(f"the tray at {area.name}", wall) for wall in area.walls)
         yield from self.scene.obstacles
 
+    @property
+    def _halved(self) -> float:
+        """The margin of all but the fingers on a slow line."""
+        return max(self.layout.close_margin, self.layout.margin / 2)
+
     def _narrow(self, least: Array, may_touch: Array, close: Close) -> None:
         """Set the (1 + o, k) least gaps to the table and the obstacles for a slow, straight move."""
-        least[:] = np.where(may_touch, self.layout.close_margin, max(self.layout.close_margin, self.layout.margin / 2))
+        least[:] = np.where(may_touch, self.layout.close_margin, self._halved)
         if self._held is not None:
             least[:, self._held] = SET_DOWN
             least[0, self._held] = -SET_DOWN  # a learned surface may reach a little under the table

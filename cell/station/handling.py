@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cell.core.arrays import Array
-from cell.core.errors import CellError, InputError
+from cell.core.errors import CellError, DeviceError, InputError
 from cell.station.destinations import Destination, called
 from cell.station.gripper import Gripper
 from cell.station.holding import no_gripper, note
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cell.station.station import Station
 
 WRONG_WIDTH = 0.003  # metres by which the jaws may close off the width that the model gives
+SLIPPED = WRONG_WIDTH + 0.001  # metres under that width from which they hold nothing
 LIKELY = 0.5  # enough for a part that the gripper has just set down there
 
 log = logging.getLogger("cell")
@@ -91,18 +92,22 @@ class Handling:
         assert put.held.origin
         self._motion.move(put.down[0], f"put {put.held.name} down at {called(destination)}")
         self.check_grip(put.held)
-        self._motion.follow(put.down)
+        self._motion.follow(put.down, lambda: self.check_grip(put.held))  # empty fingers would come down on it
         self.check_grip(put.held)
         self._leave(lying := Lying(put.held.origin.model, put.base_from_part), put.opening)
         self._motion.follow(put.up)
         return lying
 
     def check_grip(self, held: Held) -> None:
-        """Raise `LostError` if the gripper says that the part has slipped out."""
-        if (grip := self._motion.feel()) and grip.holding is False:
+        """Raise `LostError` if the part has slipped out. Jaws show that long before they have shut."""
+        if self._has_lost(held) and self._has_lost(held):  # one reading may be noise
             self._note(None)
             self._motion.guard.know(replace(self._scene, seen={}))  # it may have landed anywhere
             raise LostError(f"{held.name} has slipped out of the gripper, which is empty now. Locate it again.")
+
+    def _has_lost(self, held: Held) -> bool:
+        grip, least = self._motion.feel(), (held.grasp.width if held.grasp else 0) - SLIPPED
+        return bool(grip and (grip.holding is False or (grip.opening is not None and grip.opening < least)))
 
     def _go(self, line: Sequence[Array]) -> None:
         self._motion.move(line[0])
@@ -130,6 +135,8 @@ class Handling:
         except BaseException as error:
             if (held := self._scene.held) and isinstance(error, CellError):
                 error.args = (f"{error} The gripper holds {held.name}.",)
+            elif isinstance(error, DeviceError) and "gripper is empty" not in str(error):
+                error.args = (f"{error} The gripper is empty.",)
             elif held:
                 log.warning("The gripper holds %s.", held.name)
             raise

@@ -11,7 +11,7 @@ from cell.station.guard import UnsafeMoveError
 from cell_drivers.sim.contacts import contacts
 from cell_drivers.sim.parts import extrude
 from cell_drivers.sim.world import World, placed
-from tests.station.straying import stray
+from tests.station.straying import stray, stray_slowly
 
 POST = {"keep_out": [{"name": "post", "from_mm": [120, -10, 0], "to_mm": [400, 10, 600]}]}
 LEFT, RIGHT = np.radians([[85, -40, -40, 0, 0, 0], [-50, -40, -40, 0, 0, 0]])
@@ -103,6 +103,13 @@ def test_a_garbled_goal_is_stopped_before_anything_touches_even_at_full_speed(ar
     """The driver's path tolerance alone lets each of these collide."""
     hits, error = stray(arm, seed, speed_percent=100)
     assert "left its path" in error
+    assert not hits
+
+
+def test_on_a_slow_line_a_garbled_goal_is_stopped_before_the_hand_touches_a_link():
+    """The corridor around the tool's line alone lets this collide."""
+    hits, error = stray_slowly("ar4", 1)
+    assert "towards the arm's own links" in error
     assert not hits
 
 
