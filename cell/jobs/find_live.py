@@ -25,7 +25,7 @@ from cell.jobs.several_cameras import CellTracker
 from cell.mixture.model import Model
 from cell.runs.source import Job
 from cell.station.rig import Rig
-from cell.station.search import SURE
+from cell.station.scene import SURE
 from cell.station.station import Station
 
 HOVER_HEIGHTS = (0.005, 0.5)  # metres

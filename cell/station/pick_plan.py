@@ -78,6 +78,17 @@ def grasps_for(layout: Layout, part: Lying, mark: str | None = None) -> list[Gra
     raise GraspError(f"{model.name} shows no two opposite faces that the jaws could hold. Teach a grasp on it.")
 
 
+def _hindrance(others: Scene, part: Lying, gripped: Array) -> str | None:
+    """What keeps closing jaws from pushing a part's corners to where they are `gripped`, if anything does."""
+    for other in others.obstacles:
+        before, after = other.to_hulls(np.array([part.obstacle.corners, gripped]))
+        if before < -LYING_ON and other in others.unknown and other.corners[:, 2].max() > part.centre[2]:
+            return f"{other.name} may lie on it"
+        if after < min(before, 0) - SET_DOWN:
+            return f"closing the jaws would push it into {other.name}"
+    return None
+
+
 class PickPlanner:
     """`as_planned` maps a true pose of the flange to the one to plan for. `reason` says why the best try failed."""
 
@@ -146,26 +157,28 @@ class PickPlanner:
 
     def _take(self, scene: Scene, part: Lying, grasp: Grasp, posture: Array, start: Array) -> Visit | None:
         error, opening = self._error_at(posture), grasp.opening(self.hand)
+        others, closing = scene.without(part), [posture]
+        base_from_tcp = part.base_from_part @ grasp.part_from_open_tcp(self.hand)
+        pushed = grasp.part_from_open_tcp(self.hand).inverse() @ grasp.part_from_tcp
+        gaps = [other.to_hulls(part.obstacle.corners[None])[0] for other in others.obstacles]
+        if self.hand.fixed_jaw and min(gaps, default=math.inf) < SET_DOWN:
+            # The moving jaw would drag it over what it touches, so the fixed one comes to the part.
+            sidestep = base_from_tcp.step_to(base_from_tcp @ pushed)
+            closing += list(along(self.layout.chain, self.hand.flange_from_tcp, posture, sidestep)[0])
+            if len(closing) > 1:
+                posture, pushed = closing[-1], Pose.identity()
         # An arm of five axes may miss the grasp's tilt a little, and then holds the part so.
         reached = part.base_from_part.inverse() @ error @ self.layout.base_from_tcp(posture)
-        grasp = replace(
-            grasp, part_from_tcp=reached @ grasp.part_from_open_tcp(self.hand).inverse() @ grasp.part_from_tcp
-        )
+        grasp = replace(grasp, part_from_tcp=reached @ pushed)
         flange_from_part = self.hand.flange_from_tcp @ grasp.part_from_tcp.inverse()
         corners = (flange_from_part @ part.base_from_part.inverse()).apply(part.obstacle.corners)
         held, empty = Held(part.model.name, corners, part, grasp), replace(scene, opening=opening)
-        seated = (error @ self.layout.chain.forward(posture)).apply(corners)
-        for other in scene.without(part).obstacles:
-            before, after = other.to_hulls(np.array([part.obstacle.corners, seated]))
-            if before < -LYING_ON and other in scene.unknown:
-                self._fail(f"{other.name} may lie on it")
-                return None
-            if after < min(before, 0) - SET_DOWN:
-                self._fail(f"closing the jaws would push it into {other.name}")
-                return None
-        if not (down := self._descent(empty, Close([part], true_from_planned=error), [posture], start)):
+        if hindrance := _hindrance(others, part, (error @ self.layout.chain.forward(posture)).apply(corners)):
+            self._fail(hindrance)
             return None
-        loaded = replace(scene.without(part), held=held, opening=grasp.width + grasp.widening)
+        if not (down := self._descent(empty, Close([part], true_from_planned=error), closing, start)):
+            return None
+        loaded = replace(others, held=held, opening=grasp.width + grasp.widening)
         if not (up := withdrawal(Guard(self.layout, loaded), posture)):
             self._fail("the arm cannot lift it clear")
             return None

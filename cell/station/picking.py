@@ -23,8 +23,7 @@ from cell.station.handling import LIKELY, Handling
 from cell.station.layout import Area
 from cell.station.pick_choice import TURNS, UP, Chooser, check_mark
 from cell.station.pick_plan import GraspError, LostError, Visit, grasps_for
-from cell.station.scene import Lying, Scene
-from cell.station.search import SURE
+from cell.station.scene import SURE, Lying, Scene
 
 if TYPE_CHECKING:
     from cell.station.station import Station
@@ -83,7 +82,7 @@ class Picker:
         refusals = []
         if not sightings:
             raise InputError("There is no sighting to pick. `locate` found no part.")
-        for sighting in sorted(sightings, key=self._height, reverse=True):
+        for sighting in sorted(sightings, key=self._readiness, reverse=True):
             wanted = to.get(sighting.name) if isinstance(to, Mapping) else to
             destination = None if wanted is None else destinations.checked(self._station.settings, wanted)
             try:
@@ -161,10 +160,11 @@ class Picker:
         start = self._motion.way_start() if self._station.arm.homed else layout.body.rest
         return Chooser(self._station.settings, layout, self._motion.as_planned, start)
 
-    def _height(self, sighting: Sighting) -> float:
-        """Of a heap, the part on top comes first; of parts on the table, the surest."""
+    def _readiness(self, sighting: Sighting) -> tuple[bool, float]:
+        """Parts that lie free come first, and of those the highest; of parts on the table, the surest."""
         known = (part for part in self._scene.parts if part.sighting is sighting)
-        return next((round(float(part.obstacle.corners[:, 2].min()), 2) for part in known), 0.0)
+        height = next((round(float(part.obstacle.corners[:, 2].min()), 2) for part in known), 0.0)
+        return sighting.free is not False, height
 
     def _lying(self, sighting: Sighting, mark: str | None) -> Lying:
         model = next((model for model in self._searcher.models if model.name == sighting.name), None)
@@ -176,6 +176,8 @@ class Picker:
                 f"The sighting of {model.name} is not sure: its probability is {sighting.probability:.2f}, and "
                 f"picking needs {SURE}. Move the parts apart, or scan the side that it shows."
             )
+        if sighting.free is False:
+            raise GraspError(f"Another part lies on {model.name}. Take that away first.")
         seen = Lying(model, sighting.base_from_part)
         if not (part := next((part for part in self._scene.parts if part.is_at(seen)), None)):
             raise GraspError(f"{model.name} no longer lies where that sighting has it. Locate it again.")
@@ -213,12 +215,27 @@ class Picker:
                 raise LostError(f"{part.model.name} is no longer seen for sure where it lay. Locate it again.")
             part, grasps = seen, grasps_for(self._station.layout, seen, mark)
             untried = [grasp for grasp in grasps if not any(_are_alike(grasp, other) for other in failed)]
-            take = self._chooser().take(self._scene, part, untried or grasps, destination)
+            take = self._plan_take(part, untried or grasps, destination)
             if not (failure := self._handling.take(part, take)):
                 return
             log.warning("A grasp on %s failed: %s.", part.model.name, failure)
             failed += filter(None, [take.held.grasp])
         raise GraspError(f"{part.model.name} could not be picked in {TRIES} tries: {failure}. Teach a grasp on it.")
+
+    def _plan_take(self, part: Lying, grasps: Sequence[Grasp], destination: Destination | None) -> Visit:
+        """The hand may have to reach over other places than the part's own. Those are looked at only then."""
+        try:
+            return self._chooser().take(self._scene, part, grasps, destination)
+        except UnsafeMoveError:
+            if not (
+                unseen := [one for one in self._station.layout.places.values() if one.name not in self._scene.seen]
+            ):
+                raise
+        self._chooser().take(self._hoped_for(part), part, grasps, destination)
+        for area in unseen:
+            self._searcher.search(area)
+        part = next((one for one in self._scene.parts if one.is_at(part)), part)
+        return self._chooser().take(self._scene, part, grasps, destination)
 
     def _plan_put(self, destination: Destination, *, may_regrasp: bool = False) -> Visit:
         """The wrist cannot turn all round. So the part may have to be put down on the way, and gripped anew."""

@@ -24,6 +24,9 @@ if TYPE_CHECKING:  # parking an arm needs no vision code
 
 PATCH = 0.02  # metres: the side of the squares in which an area counts as seen or not
 MOST_PATCHES = 40  # along a side
+SURE = 0.9  # the arm goes to no less probable part
+RAISED = 0.006  # metres over the floor from which a part's lowest point shows that it lies on something
+ADJOINING = 0.005  # metres from a part at which the outline of what shows beside it may begin
 TALLER = 1.2  # times the height that was measured: the very top of a thing may not have been matched
 
 
@@ -94,14 +97,9 @@ class Scene:
         return [*(part.obstacle for part in self.parts), *self.things, *self.unknown]
 
     def with_strangers(self, area: Area, strangers: Sequence[Stranger]) -> Scene:
-        """These replace the area's. Each is as tall as the tallest part, unless it was seen to be taller."""
-        obstacles = []
-        for stranger in strangers:
-            x, y, _ = stranger.position * 1000
-            height = max(np.ptp(area.box[:, 2]), (stranger.height or 0) * TALLER)
-            corners = np.vstack([stranger.outline, np.add(stranger.outline, (0, 0, height))])
-            obstacles.append(Obstacle.around(f"an unknown thing at {x:z.0f}, {y:z.0f} mm", corners))
-        return replace(self, strangers={**self.strangers, area.name: tuple(obstacles)})
+        """These replace the area's."""
+        obstacles = tuple(unknown_thing(one, float(np.ptp(area.box[:, 2])), self.parts) for one in strangers)
+        return replace(self, strangers={**self.strangers, area.name: obstacles})
 
     def without(self, part: Lying) -> Scene:
         """The same scene, less that part."""
@@ -134,6 +132,33 @@ class Scene:
         for i, row in enumerate(np.atleast_2d(self.seen[area.name])):
             for first, last in np.flatnonzero(np.diff(np.pad(~row, 1))).reshape(-1, 2):
                 yield Obstacle.of_box(name, [(xs[i], ys[first], low), (xs[i + 1], ys[last], high)])
+
+
+def unknown_thing(stranger: Stranger, tallest: float, parts: Sequence[Lying]) -> Obstacle:
+    """As tall as the `tallest` part, or as it was measured if that is more.
+
+    What a sure part lies on is the exception, since that part bears the measurement out: in a heap, the buried parts
+    would otherwise shut in those on top.
+    """
+    measured, borne = (stranger.height or 0) * TALLER, height_borne(stranger, parts)
+    return _prism(stranger, max(measured, borne if measured and borne else tallest))
+
+
+def height_borne(stranger: Stranger, parts: Sequence[Lying]) -> float | None:
+    """How high over the floor the sure parts that lie on a thing begin; None if there are none."""
+    floor, heights = stranger.outline[0, 2], []
+    for part in parts:
+        low, high = np.percentile(part.obstacle.corners[:, 2] - floor, (0, 100))
+        is_raised = part.sighting and part.sighting.probability >= SURE and low > RAISED
+        if is_raised and _prism(stranger, high).to_hulls(part.obstacle.corners[None])[0] < ADJOINING:
+            heights.append(float(low))
+    return max(heights, default=None)
+
+
+def _prism(stranger: Stranger, height: float) -> Obstacle:
+    x, y, _ = stranger.position * 1000
+    corners = np.vstack([stranger.outline, np.add(stranger.outline, (0, 0, height))])
+    return Obstacle.around(f"an unknown thing at {x:z.0f}, {y:z.0f} mm", corners)
 
 
 def _edges(area: Area) -> list[Array]:

@@ -23,16 +23,16 @@ from cell.mixture.model import Model
 from cell.station.capture import BadPictureError
 from cell.station.coverage import in_picture
 from cell.station.guard import UnsafeMoveError
+from cell.station.heaps import strangers_in_heap
 from cell.station.layout import Area
 from cell.station.obstacles import Obstacle
 from cell.station.planner import Survey, View
-from cell.station.scene import Lying, Scene
+from cell.station.scene import SURE, Lying, Scene
 from cell.station.viewpoints import Viewpoints
 
 if TYPE_CHECKING:
     from cell.station.station import Station
 
-SURE = 0.9  # the arm goes to no less probable one
 GONE = 0.001  # a part that was known is forgotten once a view makes it less probable than this
 LEVEL = math.cos(math.radians(3))
 TURNED = math.radians(45)  # no part slips so far as it is let go
@@ -100,7 +100,7 @@ class Searcher:
         views: list[View | None] = [*survey.views] if survey else [None]
         frames: list[Frame] = []
         look: Look | None = None
-        region = _region_of(area, self._station.layout.areas)
+        region = region_of(area, self._station.layout.areas)
         further, confirming = self._viewpoints, bool(survey) and not self._station.layout.fixed_at
         for tried, view in enumerate(views, 1):
             try:
@@ -132,7 +132,7 @@ class Searcher:
         for view in self._viewpoints.above(part):
             self._take(view, frames)
             look = self._fused(frames, table_z, whole=True)
-            self._absorb(look, frames)
+            self._absorb(look, frames, only=part if self.is_raised(part) else None)
             self.telling(look)
             seen = [one for one in self.scene.parts if one.sighting in look.sightings and one.is_near(part)]
             nearest = min(seen, key=lambda one: math.dist(one.centre, part.centre), default=None)
@@ -146,6 +146,10 @@ class Searcher:
                 station.motion.guard.know(self.scene.with_parts([nearest]))
                 return nearest
         return None if frames else part
+
+    def is_raised(self, part: Lying) -> bool:
+        """Whether it lies on something else than the table or a tray's floor."""
+        return self._floor_under(part) not in (self._station.table_z, *(a.floor for a in self._station.layout.areas))
 
     def remember(self, models: Sequence[Model], sightings: Sequence[Sighting]) -> None:
         """Let the guard keep clear of parts that were seen in another way, as by a tracker."""
@@ -179,20 +183,24 @@ class Searcher:
         with self.storing(frames[-1]):
             start = time.perf_counter()
             sightings = locator.confirm(used, locator.fuse(used)) if confirming else locator.fuse(used)
-            strangers = locator.strangers(used, sightings, region) if region else None
+            strangers = strangers_in_heap(locator, self.models, used, sightings, region) if region else None
             look = Look(frames[-1], sightings, time.perf_counter() - start, len(used), table_z)
             return replace(look, region=region, strangers=strangers, confirming=confirming)
 
-    def _absorb(self, look: Look, frames: Sequence[Frame], area: Area | None = None) -> None:
-        """However doubtful a sighting or a stranger, it is an obstacle."""
+    def _absorb(self, look: Look, frames: Sequence[Frame], area: Area | None = None, only: Lying | None = None) -> None:
+        """However doubtful a sighting or a stranger, it is an obstacle.
+
+        A look at a part that lies on others takes its underside for the table, and so holds for `only` that part.
+        """
         models = {model.name: model for model in self.models}
         found = [self._seated(models[one.name], one, look.table_z) for one in look.sightings]
+        found = [part for part in found if not only or part.is_at(only)]
         scene = self.scene.with_parts(found)
         if look.final:
             for part in [part for part in scene.parts if part not in found]:
                 if again := self._refined(part, frames):
                     self.stale.discard(part)
-                    scene = scene.without(part) if _probability(again) < GONE else scene
+                    scene = scene.without(part) if _is_gone(part, again, found, area) else scene
             if area:
                 scene = scene.searched(area, frames, self._viewpoints.border, self._hidden)
                 scene = scene.with_strangers(area, look.strangers or [])
@@ -243,12 +251,24 @@ class Searcher:
         return next((z for z in (*floors, self._station.table_z) if abs(z - lowest) < ON_TABLE), round(lowest, 4))
 
 
-def _region_of(area: Area, others: Iterable[Area]) -> Region:
+def region_of(area: Area, others: Iterable[Area] = ()) -> Region:
+    """Where to look for unknown things in an area. No tray counts as one."""
     (left, near, _), (right, far, _) = area.box.tolist()
     rim = max(float(wall[1, 2]) - area.floor for wall in area.walls) if area.walls else None
     trays = [np.vstack(other.walls) for other in others if other.walls and other.name != area.name]
     boxes = [Obstacle.of_box("", [tray.min(axis=0), tray.max(axis=0)]) for tray in trays]
     return Region((left, near), (right, far), rim, [box.corners.tolist() for box in boxes])
+
+
+def _is_gone(part: Lying, again: Lying, found: Sequence[Lying], searched: Area | None) -> bool:
+    """For a part that a look has not found, and its best fit there.
+
+    One that was never sure does not outlast a search of its area: if anything lies there, that is a stranger now.
+    """
+    if _probability(again) < GONE or (not again.is_at(part) and any(again.is_at(other) for other in found)):
+        return True
+    was_doubtful = part.sighting is not None and part.sighting.probability < SURE
+    return bool(was_doubtful and searched and searched.holds(part.centre) and _probability(again) < SURE)
 
 
 def _is_turned(part: Lying, other: Lying) -> bool:

@@ -17,7 +17,7 @@ from cell.mixture.model import Model
 from cell.station.coverage import in_picture
 from cell.station.layout import Area
 from cell.station.planner import PART_ANGLE, SURVEY_SCALES, Survey, View
-from cell.station.scene import Lying
+from cell.station.scene import SURE, Lying
 
 if TYPE_CHECKING:
     from cell.station.search import Look
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 FEWEST_PIXELS = 90  # across a part, from the farthest view of a search
 NEAREST = 0.5  # of the scanning distance, for which the lens is focused
-MOST_SECOND_LOOKS = 3
+MOST_SECOND_LOOKS = 4
 MOST_CONFIRMING = 8  # views
 SETTLED = 0.99  # a less probable sighting gets a second look
 CLOSER_LOOKS = 2
@@ -61,7 +61,7 @@ class Viewpoints:
 
     def after(self, look: Look, frames: Sequence[Frame], tried: Sequence[View | None], locator: Locator) -> list[View]:
         """The next view, or none if the search is over. One that settles a doubt confirms too, so it comes first."""
-        if self._settling < MOST_SECOND_LOOKS and (view := self._to_settle(look, tried, locator)):
+        if self._settling < MOST_SECOND_LOOKS and (view := self._to_settle(look, frames, tried, locator)):
             self._settling += 1
             return [view]
         if look.confirming and self._confirming < MOST_CONFIRMING and (view := self._to_confirm(look, frames, tried)):
@@ -96,22 +96,46 @@ class Viewpoints:
         baseline = max((float(np.linalg.norm(lean - old)) for old in leans_at(frames, spot).values()), default=0.0)
         return 2 * (baseline > 1.1 * SECOND_DIRECTION) + 1 - abs(min(baseline, 1.0) - BEST_BASELINE)
 
-    def _to_settle(self, look: Look, tried: Sequence[View | None], locator: Locator) -> View | None:
-        """A new view for the most doubtful sighting that one can help."""
-        for sighting in sorted(look.sightings, key=lambda sighting: sighting.probability):
+    def _to_settle(
+        self, look: Look, frames: Sequence[Frame], tried: Sequence[View | None], locator: Locator
+    ) -> View | None:
+        """A new view for the most doubtful sighting that one can help. Those that lie free come first."""
+        for sighting in sorted(look.sightings, key=lambda one: (one.free is False, one.probability)):
             if sighting.probability >= SETTLED or not self._is_sought(sighting, look):
                 continue
-            if (direction := locator.telling_direction(sighting)) is None:
-                continue
-            try:
-                view = self._planner.nearest(direction, self._spot(sighting), self._station.motion.joints())
-            except DeviceError:
-                raise
-            except CellError:  # out of reach
-                continue
-            if self._is_new(view, tried):
+            view = self._telling(sighting, locator)
+            if view and self._is_new(view, tried):
+                return view
+            is_weak = look.confirming and sighting.probability < SURE and sighting.free is not False
+            if (
+                is_weak
+                and second_direction(frames, self._spot(sighting))
+                and (view := self._afresh(sighting, frames, tried))
+            ):
                 return view
         return None
+
+    def _telling(self, sighting: Sighting, locator: Locator) -> View | None:
+        """From where a part differs most from its alternatives, if it has any."""
+        if (direction := locator.telling_direction(sighting)) is None:
+            return None
+        try:
+            return self._planner.nearest(direction, self._spot(sighting), self._station.motion.joints())
+        except DeviceError:
+            raise
+        except CellError:  # out of reach
+            return None
+
+    def _afresh(self, sighting: Sighting, frames: Sequence[Frame], tried: Sequence[View | None]) -> View | None:
+        """The steep view of a part that differs most from all that have shown it."""
+        spot, near = self._spot(sighting), self._near_for(self._models[sighting.name])
+        leans = np.array(list(leans_at(frames, spot).values()))
+
+        def novelty(view: View) -> float:
+            return float(np.linalg.norm(leans - lean_of(view.base_from_camera.translation, spot), axis=1).min())
+
+        views = self._planner.above(spot, self._station.motion.joints(), near)
+        return max((view for view in views if self._is_new(view, tried)), key=novelty, default=None)
 
     def _spot(self, sighting: Sighting) -> Array:
         assert sighting.base_from_part

@@ -3,6 +3,7 @@
 python -m tests.benchmarks.picking single ARM [TRIALS]    a part at any yaw, to a goal at any yaw
 python -m tests.benchmarks.picking heap ARM [TRIALS]      six parts that lie close together, to two trays
 python -m tests.benchmarks.picking pile ARM [TRIALS]      the same, with two of them on top of others
+python -m tests.benchmarks.picking faults ARM [TRIALS]    each of four faults in turn, at any moment of the carry
 python -m tests.benchmarks.picking hover ARM [TRIALS]     how far a hovering tool is from its mark
 
 With --mesh, the models are made from the parts' meshes.
@@ -28,11 +29,14 @@ from cell.jobs.pick import pick_live
 from cell.station.grasps import _proposed, propose_grasps
 from cell.station.obstacles import Obstacle
 from cell.station.pick_plan import PickPlanner, grasps_for
+from cell.station.picking import MISPLACED
 from cell_drivers.sim.parts import part
 
 PARTS = ("clamp", "key")
 SPREAD = 0.04  # metres either way from the middle of the work area
 HEAP_AREA = {"size_mm": (170, 200)}
+FAULTS = ("stop", "unplugged", "C3", "slip")  # C3 freezes the camera
+LONGEST_CARRY, LAST_MOMENT = 8.0, 0.005  # seconds; and metres over the table
 SCRATCH = TemporaryDirectory()
 RECORDING = Path(SCRATCH.name, "run.mcap")
 
@@ -156,6 +160,48 @@ def pile(*arguments):
     heap(*arguments, on_top=2)
 
 
+def strike(station, fault, due):
+    """Inject the fault at that time, or else just before the part is set down. Returns a list that then holds it."""
+    struck, simulation = [], station.simulation
+    lifted = simulation.base_from_part(name := simulation.held()).translation[2]
+
+    def tap(*_):
+        if station.clock.now() > due or simulation.base_from_part(name).translation[2] < min(lifted, LAST_MOMENT):
+            station.taps.clear()
+            struck.append(fault)
+            station.motion._stop.set() if fault == "stop" else simulation.inject(fault)
+
+    station.taps.append(tap)
+    return struck
+
+
+def faults(settings, models, trials):
+    """The cell must name what it truly holds, and have touched nothing."""
+    outcomes = Counter()
+    for trial in trials:
+        random, fault = np.random.default_rng(trial), FAULTS[trial % len(FAULTS)]
+        model, solid_from_part = models[trial // len(FAULTS) % len(models)]
+        with open_cell(settings) as station:
+            simulation, goal, message = station.simulation, anywhere(station, random) @ solid_from_part, ""
+            simulation.place(model.name, pose=anywhere(station, random))
+            station.pick(station.locate([model]))
+            struck = strike(station, fault, station.clock.now() + (delay := random.uniform(0, LONGEST_CARRY)))
+            try:
+                station.place(goal)
+            except CellError as error:
+                message = str(error)
+            station.clock.sleep(3)
+            held, hit = simulation.held(), simulation.collisions()
+            is_told = station.held == held and (f"holds {held}" if held else "empty") in message
+            if not message:  # it fell the last millimetres, and the cell saw it lie at its goal
+                step = goal.step_to(simulation.base_from_part(model.name) @ solid_from_part)
+                is_told = station.held is held is None and np.linalg.norm(step[:3]) < MISPLACED[0]
+            if hit or not is_told:
+                print(f"trial {trial}, {fault} at {delay:.1f} s: holds {held}; {message} {hit}", flush=True)
+            outcomes.update(struck=len(struck), told=bool(is_told), collided=bool(hit))
+    print(f"of {len(trials)} carries:", dict(outcomes))
+
+
 def hover(settings, models, trials):
     random = np.random.default_rng(0)
     (model, solid_from_part), misses, stated = models[0], [], []
@@ -184,5 +230,11 @@ if __name__ == "__main__":
         from_mesh(name) if "--mesh" in sys.argv else scanned(cell, name)
         for name in PARTS[: 1 if kind == "hover" else None]
     ]
-    trial, usual = {"single": (single, 100), "heap": (heap, 10), "pile": (pile, 10), "hover": (hover, 20)}[kind]
+    trial, usual = {
+        "single": (single, 100),
+        "heap": (heap, 10),
+        "pile": (pile, 10),
+        "faults": (faults, 40),
+        "hover": (hover, 20),
+    }[kind]
     trial(cell, library, range(int(count[0]) if count else usual))

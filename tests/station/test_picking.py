@@ -109,7 +109,7 @@ def test_after_a_fault_in_mid_carry_nothing_has_collided_and_the_cell_says_what_
                 station.motion._stop.set() if fault == "stop" else simulation.inject(fault)
 
         station.taps.append(strike)
-        with pytest.raises(error, match="The gripper holds clamp" if held else "empty"):
+        with pytest.raises(error, match="The gripper holds clamp" if held else "is empty"):
             station.place(goal)
         station.clock.sleep(2)
         assert station.held == simulation.held() == held
@@ -121,6 +121,32 @@ def test_after_a_fault_in_mid_carry_nothing_has_collided_and_the_cell_says_what_
             station.place(goal)
             assert np.less(miss(station, goal), 2).all()
         assert simulation.collisions() == []
+
+
+def test_the_fingers_do_not_come_down_on_a_part_that_slips_out_above_its_goal():
+    with cell() as station:
+        simulation, goal = station.simulation, holding_clamp(station)
+
+        def strike(*_):
+            if simulation.base_from_part("clamp").translation[2] < 0.04:
+                station.taps.clear()
+                simulation.inject("slip")
+
+        station.taps.append(strike)
+        with pytest.raises(GraspError, match="slipped out"):
+            station.place(goal)
+        station.motion.park()
+        assert (station.held, simulation.collisions()) == (None, [])
+
+
+def test_a_part_is_taken_from_the_top_of_one_that_is_not_recognised():
+    with cell() as station:
+        simulation, (x, y, _) = station.simulation, station.layout.spot
+        simulation.place(MESHES["slab"], name="slab")
+        simulation.place("key", x, y, 0.5, on_top=True)
+        station.pick(station.locate([model("key")]))
+        assert station.strangers
+        assert (simulation.held(), simulation.collisions()) == ("key", [])
 
 
 def test_what_cannot_be_done_is_refused_before_anything_moves():
