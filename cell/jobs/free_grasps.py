@@ -8,6 +8,7 @@ from cell.geometry.pose import Pose
 from cell.station.grasps import propose_grasps
 from cell.station.hand import Hand
 from cell.station.layout import CLOSE_MARGIN
+from cell.station.obstacles import Obstacle
 from cell.station.pick_plan import TIP_SPARE
 from cell.station.scene import Lying
 
@@ -15,8 +16,8 @@ MOST_GRASPS = 20
 TURN_COST = 1e-4  # metres of lever a radian: it only decides between a grasp and the same with the hand turned round
 
 
-def free_grasps(hand: Hand, part: Lying, others: Sequence[Lying], base_from_flange: Pose | None) -> list[Pose]:
-    """The flange's poses for the cell's own grasps, at which the wide open gripper touches no other part.
+def free_grasps(hand: Hand, part: Lying, others: Sequence[Obstacle], base_from_flange: Pose | None) -> list[Pose]:
+    """The flange's poses for the cell's own grasps, at which the wide open gripper touches none of the `others`.
 
     The best come first; of equals, the one that turns the flange least from where it is.
     """
@@ -26,7 +27,7 @@ def free_grasps(hand: Hand, part: Lying, others: Sequence[Lying], base_from_flan
     ranked = []
     for grasp in propose_grasps(part.model.surface, hand, down, CLOSE_MARGIN + TIP_SPARE):
         base_from_tcp = part.base_from_part @ grasp.part_from_open_tcp(hand)
-        if all((other.obstacle.to_hulls(base_from_tcp.apply(ends)) - radii).min() >= CLOSE_MARGIN for other in others):
+        if all((other.to_hulls(base_from_tcp.apply(ends)) - radii).min() >= CLOSE_MARGIN for other in others):
             flange = base_from_tcp @ hand.flange_from_tcp.inverse()
             turn = (base_from_flange.inverse() @ flange).angle if base_from_flange else 0.0
             ranked.append((grasp.cost + TURN_COST * turn, flange))

@@ -31,8 +31,12 @@ from cell.mixture.model import Model
 from cell.runs.recorder import Recorder
 from cell.runs.source import Job
 from cell.station.feed import Feed
+from cell.station.heaps import strangers_in_heap
+from cell.station.layout import Area
+from cell.station.obstacles import Obstacle
 from cell.station.rig import describe_cell
-from cell.station.scene import Lying
+from cell.station.scene import Lying, unknown_thing
+from cell.station.search import region_of
 
 SURE = 0.95  # the robot acts on a pose unchecked, so a less probable sighting is held back
 
@@ -125,15 +129,29 @@ class GuidedSearch(GuidedJob):
             self._grasps[part] = list(part.marks.values())
             if hand := self._service.gripper:
                 assert part.base_covariance is not None
-                others = [self._lying(other) for other in self.sightings if other is not part]
-                flanges = free_grasps(hand, self._lying(part), others, self._frames[-1].base_from_flange)
+                flanges = free_grasps(hand, self._lying(part), self._around(part), self._frames[-1].base_from_flange)
                 miss = float(np.sqrt(np.trace(part.base_covariance[:3, :3])))
                 self._grasps[part] += [Mark(flange, miss) for flange in flanges]
         return self._grasps[part]
 
+    def _around(self, part: Sighting) -> list[Obstacle]:
+        """The other parts; and over a known table, the unknown things and the rim of the tray that it lies in."""
+        rig, parts = self._service.rig, [self._lying(one) for one in self.sightings]
+        obstacles = [one.obstacle for one in parts if one.sighting is not part]
+        if rig.table_z is None:
+            return obstacles
+        table, tallest = Pose.from_translation((0, 0, rig.table_z)), rig.settings.work_area.tallest_part_mm / 1000
+        places = (Area.of(name, place, table, tallest) for name, place in rig.settings.places.items())
+        tray = next((one for one in places if one.walls and one.holds(self._lying(part).centre)), None)
+        with self._service.lock:
+            region = region_of(tray) if tray else None
+            strangers = strangers_in_heap(self._locator, self._models, self._frames, self.sightings, region)
+        obstacles += [Obstacle.of_box("the tray", wall) for wall in (tray.walls if tray else ())]
+        return obstacles + [unknown_thing(one, tallest, parts) for one in strangers or ()]
+
     def _lying(self, part: Sighting) -> Lying:
         assert part.base_from_part
-        return Lying(self.model_of(part), part.base_from_part)
+        return Lying(self.model_of(part), part.base_from_part, part)
 
 
 class GuidedScan(GuidedJob):

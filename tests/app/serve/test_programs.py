@@ -163,7 +163,7 @@ def test_a_known_gripper_gets_grasps_without_marks_and_none_that_touch_a_neighbo
             return [robot.do(f"grasp {number}")[1] @ hand.flange_from_tcp for number in range(1, count + 1)]
 
         def room(base_from_tcp, name):
-            skin = simulation.base_from_part(name).apply(part("clamp").sample(2000)[0])
+            skin = simulation.base_from_part(name).apply(simulation.parts()[name].sample(2000)[0])
             cores = [(base_from_tcp.apply(np.linspace(*one.ends, 30)), one.radius) for one in hand.fingers(hand.stroke)]
             return min(np.linalg.norm(core[:, None] - skin, axis=2).min() - radius for core, radius in cores)
 
@@ -175,3 +175,7 @@ def test_a_known_gripper_gets_grasps_without_marks_and_none_that_touch_a_neighbo
         neighbour = simulation.place("clamp", x, y)
         assert room(best, neighbour) < 0
         assert all(room(one, neighbour) > 0 for one in grasps(2))
+        simulation.remove(neighbour)
+        unknown = simulation.place("cylinder", x, y)
+        assert room(best, unknown) < 0
+        assert all(room(one, unknown) > 0 for one in grasps(1))
