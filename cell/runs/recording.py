@@ -34,16 +34,17 @@ MAX_RECORD_BYTES = 1 << 30
 _RECORD_HEAD = struct.Struct("<BQ")
 _INDEX_HEAD = struct.Struct("<HIQ")  # the channel, the index's length, and its first message's time
 _AFTER_A_CHUNK = frozenset({Opcode.CHUNK, Opcode.MESSAGE_INDEX, Opcode.ATTACHMENT, Opcode.DATA_END})
+_SUMMARY = frozenset({Opcode.SCHEMA, Opcode.CHANNEL, Opcode.STATISTICS})
 _SUCCESSORS: dict[int | None, Set[int]] = {
     None: {Opcode.HEADER},
     Opcode.HEADER: {Opcode.METADATA},
-    Opcode.METADATA: _AFTER_A_CHUNK - {Opcode.MESSAGE_INDEX},
-    Opcode.ATTACHMENT: _AFTER_A_CHUNK - {Opcode.MESSAGE_INDEX},
+    Opcode.METADATA: _AFTER_A_CHUNK - {Opcode.MESSAGE_INDEX} | {Opcode.SCHEMA},
+    Opcode.ATTACHMENT: _AFTER_A_CHUNK - {Opcode.MESSAGE_INDEX} | {Opcode.SCHEMA},
     Opcode.CHUNK: _AFTER_A_CHUNK,
     Opcode.MESSAGE_INDEX: _AFTER_A_CHUNK,
+    Opcode.CHANNEL: _SUMMARY | {Opcode.DATA_END},  # with no chunk to hold them, mcap 1.7 writes the channels bare
 }
 """The records that may follow each, up to the summary."""
-_SUMMARY = frozenset({Opcode.SCHEMA, Opcode.CHANNEL, Opcode.STATISTICS})
 _ONE_A_CHUNK = (messages.FRAME, messages.RESULTS)
 _DAMAGE = (
     McapError,
