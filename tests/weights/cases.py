@@ -10,14 +10,24 @@ from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
 from cell.learning.merging import merge_models
-from cell_drivers.sim.generate import Part, Shot, free_scene, random_part, scan, sequence, table_scene, twin_of
+from cell_drivers.sim.generate import (
+    Part,
+    Shot,
+    free_scene,
+    heap_scene,
+    random_part,
+    scan,
+    sequence,
+    table_scene,
+    twin_of,
+)
 from cell_drivers.sim.world import TABLES
 from cell_drivers.sim.world import placed as stood
 from tests import scenes
 from tests.scenes import HOBBY, PRECISE, as_reported, learn
 
 SHAPE_CHANGES = ("missing", "added", "moved")
-STILLS, VIDEOS, FRAMES = 22, 2, 9
+STILLS, HEAPS, VIDEOS, FRAMES = 22, 3, 2, 9
 WARP = 0.006  # of a part's size: how far a 3D scanner's mesh, or a moulding, strays from the shape
 
 
@@ -80,6 +90,8 @@ def case_of(seed):
         stage.scene(parts, on_table=k % 2 == 0 or (scanned and k % 4 == 1), views=1 + 2 * (k < 4))
         for k in range(STILLS)
     ]
+    if turned or not scanned:
+        scenes += [stage.views([heap_scene(list(random.choice(parts, 5)), random)], posed=False) for _ in range(HEAPS)]
     videos = []
     for part in random.choice(parts, VIDEOS):
         slides = random.random() < 0.35

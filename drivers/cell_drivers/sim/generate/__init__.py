@@ -5,7 +5,7 @@ from cell.core.extras import import_extra
 import_extra("manifold3d", "generate", "Generating parts")
 
 from cell_drivers.sim.generate.parts import CHANGES, Part, random_part, twin_of
-from cell_drivers.sim.generate.scenes import Shot, Truth, free_scene, scan, sequence, table_scene
+from cell_drivers.sim.generate.scenes import Shot, Truth, free_scene, heap_scene, scan, sequence, table_scene
 from cell_drivers.sim.generate.shapes import FAMILIES
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "Shot",
     "Truth",
     "free_scene",
+    "heap_scene",
     "random_part",
     "scan",
     "sequence",

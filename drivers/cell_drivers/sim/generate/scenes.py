@@ -103,6 +103,19 @@ def table_scene(
     return _shot(camera, _furnished(random, world, layout.bodies), parts, view)
 
 
+def heap_scene(
+    parts: Sequence[Part], random: Generator, *, grey: bool | None = None, low_contrast: bool | None = None
+) -> Shot:
+    """Parts that lean and lie on one another, over a few strangers, seen from 50° to 90° above the table."""
+    camera, world, size = random_camera(random, grey), random_world(random, parts, low_contrast), _typical(parts)
+    beneath = [stranger(random, 0.7 * size) for _ in range(random.integers(1, 5))]
+    bodies = staging.heaped(random, [*beneath, *parts], 0.25 * size * (len(parts) + len(beneath)) ** 0.5)
+    distance = max(camera.lens.focal * size / random.uniform(100, 200), 1.5 * _top(bodies))
+    eye = distance * direction(random.uniform(0, 2 * np.pi), np.radians(random.uniform(50, 90)))
+    world = _furnished(random, world, [*bodies[len(beneath) :], *bodies[: len(beneath)]])
+    return _shot(camera, world, parts, Pose.looking_at(eye, (0, 0, 0.2 * size), _roll(random)))
+
+
 def free_scene(
     parts: Sequence[Part], random: Generator, *, grey: bool | None = None, low_contrast: bool | None = None
 ) -> Shot:

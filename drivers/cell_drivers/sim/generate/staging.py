@@ -15,6 +15,7 @@ from cell.core.arrays import Array
 from cell.geometry.lens import Lens
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
+from cell.geometry.raster import rasterise
 from cell_drivers.sim.generate.parts import Part, mesh_of, random_material, random_part
 from cell_drivers.sim.generate.patterns import TABLE_SIZE, collage, log_uniform, random_colour, table_texture
 from cell_drivers.sim.generate.shapes import cable
@@ -27,6 +28,7 @@ from cell_drivers.sim.world import Body, Colour, Lamp, Material, Room, World
 STOCK, WALLS = 96, 16  # how many strangers and walls there are; each is drawn once in a process
 STOCK_SEED = 0x57A2  # keeps them apart from the parts of any small seed
 GREY_SHARE, LOW_CONTRAST_SHARE = 0.2, 0.15
+HEAP_CELLS, HEAP_TILTS = 128, 8  # across a heap's height map; tilts that a part tries, to lie as low as it can
 
 
 def random_camera(random: Generator, grey: bool | None = None) -> Renderer:
@@ -123,6 +125,30 @@ class Layout:
         place = start + distance * heading
         self._outlines.append((outline + 1000 * place[:2]).astype(np.float32))
         self.bodies.append(part.at(Pose.from_translation(place) @ pose))
+
+
+def heaped(random: Generator, parts: Sequence[Part], reach: float) -> list[Body]:
+    """Parts let down one by one within `reach` of the origin, until they touch. Those that land on others lean."""
+    half = reach + max(part.mesh.diameter for part in parts)
+    cell, heights, bodies = 2 * half / HEAP_CELLS, np.zeros((HEAP_CELLS, HEAP_CELLS), np.float32), []
+
+    def on_grid(part: Part, pose: Pose) -> Array:
+        return (pose.apply(part.made.vertices) + np.array([half, half, 0])) / (cell, cell, 1)
+
+    def rise(part: Part, pose: Pose) -> float:
+        underside = np.full_like(heights, -np.inf)
+        rasterise(on_grid(part, pose) * (1, 1, -1), part.made.faces, underside)
+        return float(max((heights + underside).max(), -on_grid(part, pose)[:, 2].min()))
+
+    for part in parts:
+        place, rest = Pose.from_translation(random.uniform(-reach, reach, 3) * (1, 1, 0)), part.resting(random)
+        tilts = [Pose.from_rotvec(tilt) for tilt in (np.zeros(3), *random.normal(0, 0.45, (HEAP_TILTS, 3)))]
+        poses = [place @ tilt @ rest for tilt in tilts]
+        poses = [Pose.from_translation((0, 0, rise(part, pose))) @ pose for pose in poses]
+        lowest = min(poses, key=lambda pose: pose.apply(part.centre)[2])
+        rasterise(on_grid(part, lowest), part.made.faces, heights)
+        bodies.append(part.at(lowest))
+    return bodies
 
 
 def occluder(random: Generator, camera_from_base: Pose, body: Body, gap: float = 0.0) -> Body:
