@@ -5,6 +5,7 @@ import numpy as np
 
 from cell.carving.crops import Crops, covered_by, draw_segments
 from cell.carving.cut import boundary_costs, cost_of, least_cut, snapped
+from cell.carving.foot import let_down, possible_walls
 from cell.carving.hull import signed_distances, window_around
 from cell.carving.mosaic import Backdrop, backdrop_of, even_exposure
 from cell.carving.pixels import LEAN, colour_bins, pixel_odds
@@ -16,6 +17,7 @@ CLEAR = 2.5  # pixels outside the solid from which a pixel is known to be backgr
 INSIDE, OUTSIDE = 0.3, 0.2  # log odds that the solid adds to a pixel inside it, and takes from one outside
 ON_AN_EDGE = 12.0  # log odds of a pixel on a learned edge: enough to fill a face, too few to keep a stray line
 INSET = 1.2  # pixels by which learned edges are drawn towards the part's middle
+CREASE_WIDTH = 7  # pixels within which a boundary follows a learned edge
 REACH = 0.25  # of the solid's size: how far a silhouette may pass it in one round
 HIDDEN_WEIGHT, FADING = 0.05, 3.0  # in the mosaic, of a pixel at the solid's rim; pixels in which that falls by e
 MIMICRY = 0.25  # the share of the part that is taken to look like its surroundings
@@ -59,9 +61,22 @@ class Segmenter:
             crops.projections[view, :2] += np.outer(shift, crops.projections[view, 2])
             core = (depth > CORE * depth.max())[window] & crops.shown[view][window]
             obstructed += bool(not shift.any() and (core & ~mask).sum() > OBSTRUCTED * core.sum())
-        labels = np.where(crops.shown, masks, np.uint8(UNSEEN))
+        labels = np.where(crops.shown, masks | self._walls(solid, masks) if last else masks, np.uint8(UNSEEN))
         silhouettes = Silhouettes(labels, crops.projections.copy(), np.full(len(masks), crops.pixel))
         return silhouettes, min(obstructed, len(masks) // 4)
+
+    def _walls(self, solid: Mesh, masks: Array) -> Array:
+        crops, walls = self._crops, np.zeros_like(masks)
+        if self._table is None or self._backdrop is None:
+            return walls
+        for view, beneath in enumerate(covered_by(let_down(solid, self._table), crops.projections, masks.shape[1:])):
+            creases, window = np.zeros(beneath.shape, np.uint8), window_around(beneath, 4)
+            draw_segments(creases, crops.projections[view], self._edges, 1, CREASE_WIDTH)
+            colours, mosaic = crops.colours[view][window], self._backdrop.colours[view][window]
+            walls[view][window] = possible_walls(
+                masks[view][window], beneath[window], colours, mosaic, boundary_costs(colours), creases[window] > 0
+            )
+        return walls
 
     def _odds(self, depths: Array, guessed: bool) -> Array:
         crops = self._crops

@@ -10,25 +10,29 @@ from cell.geometry.vectors import dot, perpendiculars, row, set_row
 
 
 @kernel
-def rasterise(vertices: Array, faces: Array, nearness: Array) -> None:
+def rasterise(vertices: Array, faces: Array, nearness: Array, owners: Array | None = None) -> None:
     """Raise each pixel of a float32 map to the nearest triangle that covers its centre.
 
     `vertices` are (N, 3) column, row and nearness: 1 / depth under perspective, or minus the depth without it.
+    `owners`, if given, is a map that gets the index of each pixel's triangle.
     """
     height, width = nearness.shape
     for face in range(len(faces)):
         a, b, c = row(vertices, faces[face, 0]), row(vertices, faces[face, 1]), row(vertices, faces[face, 2])
         top, bottom = _covered(min(a[1], b[1], c[1]), max(a[1], b[1], c[1]), height)
         left, right = _covered(min(a[0], b[0], c[0]), max(a[0], b[0], c[0]), width)
-        area = (b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1])
+        if top >= bottom or left >= right:
+            continue
+        scale = 1 / ((b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1]))
         for y in range(top, bottom):
             for x in range(left, right):
-                u = ((x - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (y - a[1])) / area
-                v = ((b[0] - a[0]) * (y - a[1]) - (x - a[0]) * (b[1] - a[1])) / area
-                value = a[2] + u * (b[2] - a[2]) + v * (c[2] - a[2])
-                inside = (u >= 0) & (v >= 0) & (u + v <= 1)
-                old = nearness[np.uintp(y), np.uintp(x)]
-                nearness[np.uintp(y), np.uintp(x)] = value if inside & (value > old) else old
+                u = ((x - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (y - a[1])) * scale
+                v = ((b[0] - a[0]) * (y - a[1]) - (x - a[0]) * (b[1] - a[1])) * scale
+                value, at = a[2] + u * (b[2] - a[2]) + v * (c[2] - a[2]), (np.uintp(y), np.uintp(x))
+                is_nearer = (u >= 0) & (v >= 0) & (u + v <= 1) & (value > nearness[at])
+                nearness[at] = value if is_nearer else nearness[at]
+                if owners is not None:
+                    owners[at] = face if is_nearer else owners[at]
 
 
 @inner

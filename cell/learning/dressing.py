@@ -12,7 +12,7 @@ from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
 from cell.geometry.raster import unhidden
 from cell.learning.from_mesh import is_among, stable_rests
-from cell.learning.mesh_components import colour_components, outline_components
+from cell.learning.mesh_components import colour_components, outline_components, simplified
 from cell.learning.pieces import PIECE
 from cell.learning.shell import GRAZED
 from cell.mixture.components import Components
@@ -21,6 +21,7 @@ from cell.mixture.model import Model
 
 TAUBIN, FAIRING = (0.6, -0.63), 8  # the filter's two factors, and its rounds
 ROUGH = 1.6  # pixels within which the bumps of a carved surface hide nothing
+OCCLUDING_FACES = 1200  # that keep within those pixels
 OUTLINE_SPREAD = 0.5  # pixels
 FEWEST_GRAZING = 3  # silhouettes; where fewer touch the surface, it may be a roof over the part
 ON_AN_EDGE = 1  # pixels within which a learned edge stands for the outline
@@ -35,21 +36,22 @@ def dressed(model: Model) -> Model:
     """For a model whose origin is in or near its mesh."""
     mesh, pixel = model.surface, model.resolution
     faired = _faired(mesh)
-    model = replace(model, edge_components=_edges_on(faired, model))
+    occluder = simplified(faired, OCCLUDING_FACES)
+    model = replace(model, edge_components=_edges_on(faired, occluder, model))
     outline = outline_components(
-        faired, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, OUTLINE_SPREAD * pixel
+        faired, occluder, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, OUTLINE_SPREAD * pixel
     )
     stable = [plane for plane in stable_rests(mesh, model.symmetry) if not is_among(plane, model.rests, model.symmetry)]
     outline = outline.where(_is_needed(outline.means, model))
     return replace(
         model,
         outline_components=outline._replace(strands=np.unique(outline.strands, return_inverse=True)[1]),
-        colour_components=colour_components(mesh, mesh, pixel),
+        colour_components=colour_components(mesh, occluder, pixel),
         other_rests=np.reshape(stable, (-1, 4)),
     )
 
 
-def _edges_on(mesh: Mesh, model: Model) -> Components:
+def _edges_on(mesh: Mesh, occluder: Mesh, model: Model) -> Components:
     """The edges with the faces that meet in them, and hidden where the surface hides them."""
     edges, pixel = model.edge_components, model.resolution
     if not edges.size:
@@ -69,7 +71,7 @@ def _edges_on(mesh: Mesh, model: Model) -> Components:
 
     # An edge in a hollow lies under the carved surface, so it is lifted to that.
     lifted = edges.means + (depths.clip(0) + 2 * ROUGH * pixel)[:, None] * normals[:, 0]
-    free = unhidden(mesh.vertices, mesh.faces, lifted, DIRECTIONS, ROUGH * pixel)
+    free = unhidden(occluder.vertices, occluder.faces, lifted, DIRECTIONS, ROUGH * pixel)
     watched = np.minimum(model.scanned, 1)
     narrow = (edges.detection > 127) @ watched < NARROW * watched.sum()
     facing = np.einsum("nsi,di->snd", sides, DIRECTIONS)

@@ -37,7 +37,7 @@ TOLERANCE = 0.001  # by which a real part's size differs from its drawing's
 USUAL_SHIFT = 0.7  # the `edge_shift` of a webcam with sRGB gamma
 LEAST_AREA = 1e-3  # of its diagonal squared
 FEWEST_COMPONENTS = 24
-REACHES = 250  # directions in which the farthest vertices stand for the convex hull
+REACHES = 150  # directions in which the farthest vertices stand for the convex hull
 
 
 def model_from_mesh(mesh: Mesh, name: str) -> Model:
@@ -51,7 +51,7 @@ def model_from_mesh(mesh: Mesh, name: str) -> Model:
     mesh, step = mesh.moved(mesh_from_part.inverse()), PIECE * pixel
     surface = simplified(mesh)
     edges, relief = crease_components(mesh, surface, step, pixel)
-    outline = outline_components(surface, edges, relief, step, pixel, spread=0.2 * pixel)
+    outline = outline_components(surface, surface, edges, relief, step, pixel, spread=0.2 * pixel)
     if edges.size + len(outline.means) < FEWEST_COMPONENTS:
         raise InputError(
             "The mesh has neither creases nor an outline: it is flat, or its triangles do not join. "

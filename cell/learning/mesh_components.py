@@ -52,12 +52,12 @@ class Edgelets(NamedTuple):
         return Edgelets(*(column[chosen] for column in self))
 
 
-def simplified(mesh: Mesh) -> Mesh:
-    """The mesh with at most about MOST_FACES faces."""
-    if len(mesh.faces) <= MOST_FACES:
+def simplified(mesh: Mesh, most: int = MOST_FACES) -> Mesh:
+    """The mesh with at most about so many faces."""
+    if len(mesh.faces) <= most:
         return mesh
     scale = mesh.diameter  # the library's thresholds are absolute
-    vertices, faces = fast_simplification.simplify(mesh.vertices / scale, mesh.faces, target_count=MOST_FACES)
+    vertices, faces = fast_simplification.simplify(mesh.vertices / scale, mesh.faces, target_count=most)
     colours = None if mesh.colours is None else mesh.colours[KDTree(mesh.vertices).query(vertices * scale)[1]]
     return Mesh(np.ascontiguousarray(vertices * scale, float), np.ascontiguousarray(faces, np.int64), colours)
 
@@ -92,11 +92,12 @@ def crease_components(mesh: Mesh, surface: Mesh, step: float, pixel: float) -> t
 
 
 def outline_components(
-    surface: Mesh, edges: Components, relief: Array, step: float, pixel: float, spread: float
+    surface: Mesh, occluder: Mesh, edges: Components, relief: Array, step: float, pixel: float, spread: float
 ) -> OutlineComponents:
     """For a surface about the origin, except where `edges` already draw its outline.
 
-    Over points of fine `relief`, such as a thread, the outline that shows is their envelope.
+    Over points of fine `relief`, such as a thread, the outline that shows is their envelope. The `occluder` is the
+    same surface, or a simpler one.
     """
     solid = as_trimesh(surface)
     bent = solid.face_adjacency_convex & (solid.face_adjacency_angles > FLAT)
@@ -115,7 +116,7 @@ def outline_components(
     strands = np.unique(patches, axis=0, return_inverse=True)[1].astype(np.int64)
     order = np.lexsort((*np.floor(pieces.means / step).T, strands))
     pieces, normals = pieces.where(order), normals[order]
-    free = unhidden(surface.vertices, surface.faces, pieces.means + LIFT * pixel * normals, RAYS, pixel)
+    free = unhidden(occluder.vertices, occluder.faces, pieces.means + LIFT * pixel * normals, RAYS, pixel)
     clearance = _clearance(normals, pieces.tangents, free, RAYS)
     outline = OutlineComponents(*pieces[:3], np.full(len(order), spread), pieces.sides, clearance, strands[order])
     return outline.where(clearance.max(axis=1, initial=0) > 0)

@@ -24,6 +24,7 @@ SURFACE_WEIGHT = 0.35  # the error of an edge over that of a carved surface
 USUAL_FLAWS = 0.12  # at which that halves
 FLOOR_WEIGHT = 12.0  # the error of an edge over that of the table's plane
 ON_A_FACE, NEARLY_FLAT = 1.0, 0.995  # pixels; the cosine of 6°
+ONE_FEATURE = 2.1  # components between neighbours of one feature: EM spreads those of a faint edge apart
 OTHER_COLOUR = 0.25  # in chromaticity
 
 
@@ -260,7 +261,7 @@ class Registrar:
 
 def _make_features(edges: Components, breadth: Array, step: float) -> Array:
     """Which components make up a feature. A lone line that few views show is a shadow, or a round surface's outline."""
-    groups = clusters_of(edges.means, 1.4 * step)
+    groups = clusters_of(edges.means, ONE_FEATURE * step)
     return (np.bincount(groups)[groups] >= 3) & (turns_a_corner(edges.tangents, groups, 0.7) | (breadth > 0.6))
 
 
