@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from cell.core.arrays import Array
-from cell.cues.colours import DARK
 from cell.geometry.mesh import Mesh
+from cell.mixture.surface import DARK
 
 UNDERSIDE, ROOF = -0.2, 0.4  # upward shares of a normal: below the first it is let down, above the second no wall
 THINNEST = np.ones((3, 3), np.uint8)  # of a gap; a thinner one is the silhouette's own noise

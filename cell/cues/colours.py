@@ -10,10 +10,9 @@ from cell.cues.sight import Sight, colour_near, luma_and_chroma, shows
 from cell.geometry.lens import pixel_of
 from cell.geometry.vectors import Vector, dot, rotate, row, transform, vector
 from cell.mixture.directions import seen_from
-from cell.mixture.surface import ColourComponents
+from cell.mixture.surface import DARK, ColourComponents
 
 GRAZING = 0.2  # the cosine below which a component is too near the outline to be sampled
-DARK = 30.0  # grey levels added to the luma, since black has no hue
 WHITE_BALANCE = 0.035  # the standard deviation of a chromaticity that should be neutral
 HUE_ERROR, SATURATION_ERROR = 0.16, 0.35  # likewise, as shares of the expected saturation
 SHADE, EXPOSURE_ERROR = 0.8, 0.45  # how much darker than its own colour a part usually is; the error of that, as a log
@@ -23,7 +22,6 @@ SAMPLE = np.dtype(
     [
         ("x", "f8"),  # its ray (x, y, 1)
         ("y", "f8"),
-        ("normal", "f8", 3),  # in the camera
         ("seen", "f8", 3),  # luma and chroma
         ("expected", "f8", 3),
     ]
@@ -46,7 +44,6 @@ def sample_colours(colours: ColourComponents, centre: Array, camera_from_part: A
             sample.x, sample.y = point[0] / point[2], point[1] / point[2]
             u, v = pixel_of(sight.optics, sample.x, sample.y)
             if shows(sight, u, v):
-                sample.normal[0], sample.normal[1], sample.normal[2] = normal
                 sample.seen[0], sample.seen[1], sample.seen[2] = colour_near(sight.pixels, u, v)
                 sample.expected[0], sample.expected[1], sample.expected[2] = luma_and_chroma(*row(colours.colours, i))
                 count += 1

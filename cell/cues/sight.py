@@ -10,8 +10,9 @@ from cell.core.lanes import CLEAR
 from cell.features.picture import Picture
 from cell.geometry.lens import Optics
 from cell.geometry.vectors import Vector
+from cell.mixture.surface import LUMA
 
-_LUMA, _CHROMA = np.array([0.114, 0.587, 0.299], np.float32), np.array([0.564, 0.713], np.float32)
+_CHROMA = np.array([0.564, 0.713], np.float32)
 _NO_MASK = np.zeros((0, 0), np.uint8)
 
 
@@ -42,7 +43,7 @@ def shows(sight: Sight, u: float, v: float) -> bool:
 @inner
 def luma_and_chroma(blue: float, green: float, red: float) -> Vector:
     """JPEG's Y, Cb and Cr, the last two about 0."""
-    luma = _LUMA[0] * blue + _LUMA[1] * green + _LUMA[2] * red
+    luma = LUMA[0] * blue + LUMA[1] * green + LUMA[2] * red
     return luma, _CHROMA[0] * (blue - luma), _CHROMA[1] * (red - luma)
 
 

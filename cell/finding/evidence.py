@@ -5,15 +5,14 @@ and enter as log(1 + amount). Besides totals there are worst patches, so that wh
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
-from cell.cues.colours import DARK, chromaticity, colour_agreement
+from cell.cues.colours import chromaticity, colour_agreement
 from cell.cues.lines import UNSEEN, predicted_offset, weigh_candidates
-from cell.estimation.linear import solve
 from cell.geometry.vectors import vector
 
 WHOLE = 24.0  # pixels from which an edge counts in full
@@ -43,6 +42,8 @@ class ContourEvidence(NamedTuple):
     """The share found of the silhouette, in the direction where that is least."""
     missing_patch: float
     """The largest amount of contour that is missing in one place."""
+    missing_feature: float
+    """Likewise, of what is missing in every direction. Light hides a straight edge, but hardly a hole or a corner."""
     rim_inside: float
     rim_outside: float
     """How much the colours just inside and just outside the silhouette are the part's."""
@@ -63,10 +64,6 @@ class ColourEvidence(NamedTuple):
     hues_agree: float
     hues_differ: float
     """The same, weighted by saturation: a neutral part takes on the colours around it, but has none of its own."""
-    shading: float
-    """The log of the factor by which one distant light explains the luma better than none."""
-    mottling: float
-    """The log of the relative scatter of the luma that is left."""
     motley: float
     """The log of the scatter of the chromaticity about the model's, whatever the white balance."""
 
@@ -83,7 +80,7 @@ def saturated(length: float) -> float:
     return length if length < 1 else 1 + 0.4 * math.log(length)
 
 
-_ASKED = np.dtype([("x", "f4"), ("y", "f4"), ("missing", "f4"), ("spill", "f4"), ("gap", "f4")])
+_ASKED = np.dtype([("x", "f4"), ("y", "f4"), ("missing", "f4"), ("turn", "f4", 2), ("spill", "f4"), ("gap", "f4")])
 
 
 @kernel
@@ -110,6 +107,7 @@ def contour_evidence(
             clarity += line.detection * math.log1p(line.ratio)
             answer.x, answer.y = line.x * focal, line.y * focal
             answer.missing = ((1 - max(found, roughly)) * line.detection) ** 2 * length
+            answer.turn[0], answer.turn[1] = line.nx * line.nx - line.ny * line.ny, 2 * line.nx * line.ny
             hit, lost = hit + found * length, lost + answer.missing
             if line.outer:
                 inside, outside, rim = inside + line.inside, outside + line.outside, rim + 1
@@ -128,7 +126,7 @@ def contour_evidence(
         weakest = min(
             weakest, (sectors[0, sector] + 0.02 * len(lines)) / (sectors[1, sector] + 0.02 * len(lines) + 1e-9)
         )
-    missing, spill, gap = _worst_patches(asked, PATCH * size * zoom)
+    missing, feature, spill, gap = _worst_patches(asked, PATCH * size * zoom)
     due, rim = due + 1e-9, rim + 1e-9
     return ContourEvidence(
         tight / due,
@@ -141,6 +139,7 @@ def contour_evidence(
         math.log1p(amounts[0, 1]),
         weakest,
         math.log1p(missing),
+        math.log1p(feature),
         inside / rim,
         outside / rim,
         math.log1p(spill),
@@ -182,22 +181,25 @@ def _outermost(lines: Array, focal: float) -> Array:
 
 
 @inner
-def _worst_patches(asked: Array, radius: float) -> tuple[float, float, float]:
-    worst_missing = worst_spill = worst_gap = 0.0
+def _worst_patches(asked: Array, radius: float) -> tuple[float, float, float, float]:
+    """`turn` is the unit vector at twice a line's angle, so those of crossing lines cancel."""
+    worst_missing = worst_feature = worst_spill = worst_gap = 0.0
     for mine in asked[:: 1 + len(asked) // 60]:
-        missing = spill = gap = np.float32(0)
+        missing = cosines = sines = spill = gap = np.float32(0)
         for other in asked:
             near = np.float32((other.x - mine.x) ** 2 + (other.y - mine.y) ** 2 < radius * radius)
-            missing, spill, gap = missing + near * other.missing, spill + near * other.spill, gap + near * other.gap
+            lost, spill, gap = near * other.missing, spill + near * other.spill, gap + near * other.gap
+            missing, cosines, sines = missing + lost, cosines + lost * other.turn[0], sines + lost * other.turn[1]
         worst_missing = max(worst_missing, float(missing))
+        worst_feature = max(worst_feature, missing - math.hypot(cosines, sines))
         worst_spill = max(worst_spill, float(spill))
         worst_gap = max(worst_gap, float(gap))
-    return worst_missing, worst_spill, worst_gap
+    return worst_missing, worst_feature, worst_spill, worst_gap
 
 
 FEWEST_SAMPLES = 12
 SATURATED = 0.3  # the chromaticity from which a colour counts in full
-LUMA_NOISE, CHROMA_NOISE = 0.02, 0.01  # relative, of the plainest surface
+CHROMA_NOISE = 0.01  # in chromaticity, of the plainest surface
 
 
 @kernel
@@ -205,7 +207,7 @@ def colour_evidence(samples: Array, comparable: bool, separation: float) -> Colo
     """`comparable` says that both the model and the image have colours. `separation` is as in `Appearance`."""
     count = len(samples)
     if count < FEWEST_SAMPLES:
-        return ColourEvidence(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+        return ColourEvidence(0.0, 0.0, 0.0, 0.0, 0.0)
     saturation = own = blue = red = motley = 0.0
     for sample in samples:
         (x, y), (u, v) = chromaticity(vector(sample.seen)), chromaticity(vector(sample.expected))
@@ -217,44 +219,10 @@ def colour_evidence(samples: Array, comparable: bool, separation: float) -> Colo
         motley += (abs(x - u - blue) + abs(y - v - red)) / count
     agree = colour_agreement(samples) if comparable else 0.0
     differ = 1 - agree if comparable else 0.0
-    unlit, lit = _luma_scatter(samples, 1), _luma_scatter(samples, 4)
     return ColourEvidence(
         agree,
         differ,
         saturation * agree,
         max(saturation, own) * differ,
-        math.log((unlit + LUMA_NOISE) / (lit + LUMA_NOISE)),
-        math.log1p(lit / LUMA_NOISE),
         math.log1p(motley / CHROMA_NOISE),
     )
-
-
-@kernel
-def _luma_scatter(samples: Array, terms: int) -> float:
-    """The mean relative residual of a robust fit of albedo × (ambient + light · normal), or of its first term alone."""
-    light, mean = np.zeros(4), DARK
-    for sample in samples:
-        mean += sample.seen[0] / len(samples)
-    for done in range(3):
-        equations, scatter = np.zeros((terms, terms + 1)), 0.0
-        for sample in samples:
-            regressors, expected = _lighting_terms(sample), 0.0
-            for k in range(terms):
-                expected += light[k] * regressors[k]
-            residual = abs(sample.seen[0] - expected) / mean
-            weight = 1 / (residual + 2 * LUMA_NOISE) if done else 1.0
-            scatter += min(residual, 0.5)
-            for j in range(terms):
-                for k in range(terms):
-                    equations[j, k] += weight * regressors[j] * regressors[k]
-                equations[j, terms] += weight * regressors[j] * sample.seen[0]
-        for j in range(terms):
-            equations[j, j] += 1e-3 * equations[0, 0]
-        light = solve(equations)
-    return scatter / (len(samples) - terms)
-
-
-@inner
-def _lighting_terms(sample: Any) -> tuple[float, float, float, float]:
-    albedo = (sample.expected[0] + DARK) / 255
-    return albedo, albedo * sample.normal[0], albedo * sample.normal[1], albedo * sample.normal[2]

@@ -11,8 +11,7 @@ from cell.cues.contours import choose
 from cell.cues.lines import UNSEEN, aim
 from cell.features.edge_map import EdgeMap, walk
 from cell.finding.evidence import WHOLE, saturated, sureness
-from cell.geometry.raster import rasterise
-from cell.geometry.vectors import row, set_row, transform
+from cell.geometry.raster import in_perspective, rasterise
 from cell.mixture.surface import Contours
 
 ALL_LINES = 4000
@@ -48,17 +47,13 @@ class Silhouette(NamedTuple):
 def silhouette_of(vertices: Array, faces: Array, camera_from_part: Array, edge_map: EdgeMap) -> Silhouette:
     """A surface as the edge map's pinhole would see it."""
     height, width = edge_map.cells.shape
-    drawn, left, top, right, bottom = np.empty((len(vertices), 3)), 1.0 * width, 1.0 * height, 0.0, 0.0
+    drawn, (left, top, right, bottom) = in_perspective(vertices, camera_from_part)
+    _, _, focal, cx, cy = edge_map
+    first, upper = int(max(left * focal + cx, 0)), int(max(top * focal + cy, 0))
+    last, lower = int(min(right * focal + cx, width)), int(min(bottom * focal + cy, height))
     for i in range(len(vertices)):
-        x, y, z = transform(camera_from_part, row(vertices, i))
-        nearness = 1 / max(z, 1e-4)
-        u, v = x * nearness * edge_map.focal + edge_map.cx, y * nearness * edge_map.focal + edge_map.cy
-        set_row(drawn, i, (u, v, nearness))
-        left, top, right, bottom = min(left, u), min(top, v), max(right, u), max(bottom, v)
-    first, upper = int(max(left, 0)), int(max(top, 0))
-    for i in range(len(vertices)):
-        drawn[i, 0], drawn[i, 1] = (drawn[i, 0] - first) / CELL, (drawn[i, 1] - upper) / CELL
-    shape = max(int(min(bottom, height) - upper) // CELL + 1, 0), max(int(min(right, width) - first) // CELL + 1, 0)
+        drawn[i, 0], drawn[i, 1] = (drawn[i, 0] * focal + cx - first) / CELL, (drawn[i, 1] * focal + cy - upper) / CELL
+    shape = max((lower - upper) // CELL + 1, 0), max((last - first) // CELL + 1, 0)
     nearness_map = np.zeros(shape, np.float32)
     rasterise(drawn, faces, nearness_map)
     return Silhouette(nearness_map, first, upper)

@@ -13,19 +13,21 @@ from cell.core.arrays import Array
 from cell.cues.appearance import Appearance, first_appearance
 from cell.cues.colours import sample_colours
 from cell.cues.lines import OUTLINE, observed_information, scatter
+from cell.cues.shading import ShadingEvidence, shading_of_each
 from cell.cues.sight import Sight
 from cell.estimation.linear import inverse
 from cell.estimation.priors import near
 from cell.estimation.solver import Prior, combine
 from cell.finding.evidence import ColourEvidence, ContourEvidence, colour_evidence, contour_evidence
 from cell.finding.refine import Polishing, polish
-from cell.finding.support import TRUST, Support
+from cell.finding.support import TRUST, Seated, Support, is_guessed
 from cell.finding.verification import judge
 from cell.mixture.model import Model
 
 OUTLINE_BIAS = 0.1  # pixels by which light and blur make a whole part look larger or smaller
 SILHOUETTE_BIAS = 0.15  # pixels more, where the camera's gamma and sharpening were never measured on the part
 SHAPE_ERROR = 1.6  # the factor by which a mesh's smooth errors, which neighbouring strands share, widen the covariance
+CARVING_BIAS = 0.5  # pixels of its scan by which a carved part's silhouette is too large or too small
 CARVING_ERROR = 0.6  # pixels by which the errors of a carved surface displace a pose that rests on its outline
 COARSEST = 3.0  # pixels between samples
 COLOUR_SAMPLES = 150
@@ -48,11 +50,13 @@ class Setting(NamedTuple):
     has_surface: float
     from_cad: float
     on_table: float
+    guessed_rest: float
+    """1 if no scan showed it lying so."""
     strain: float
     """log(1 + χ²) of its floating or leaning, if it is taken to rest on the table."""
 
 
-FIT_EVIDENCE = ContourEvidence._fields + ColourEvidence._fields + Setting._fields
+FIT_EVIDENCE = ContourEvidence._fields + ColourEvidence._fields + ShadingEvidence._fields + Setting._fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +105,11 @@ class Fit:
         return colour_evidence(samples, model.has_colours and sight.pixels.shape[2] > 1, self.appearance.separation[0])
 
     @cached_property
+    def shading(self) -> ShadingEvidence:
+        """What its surface says."""
+        return ShadingEvidence(*shading_of_each(self.model.facets, self.camera_from_part[None], self.sight)[0].tolist())
+
+    @cached_property
     def setting(self) -> Setting:
         """Its circumstances."""
         model, pose, support = self.model, self.camera_from_part, self.support
@@ -114,6 +123,7 @@ class Fit:
             has_surface=model.mesh is not None,
             from_cad=model.from_cad,
             on_table=support is not None,
+            guessed_rest=support is not None and is_guessed(model, support.plane),
             strain=math.log1p(support.strain(pose)) if support else 0.0,
         )
 
@@ -122,23 +132,33 @@ class Fit:
         """The log of how much more exactly it sits on the table than a chance fit would; 0 without a table."""
         if self.support is None:
             return 0.0
-        pose = self.camera_from_part
-        exact = self.support.tightly(pose, self.covariance(weakly_near(self.model, pose).information))[2]
+        exact = self.seated(weakly_near(self.model, self.camera_from_part).information).log_odds
         return float(np.logaddexp(exact, 0)) - TRUST
+
+    def seated(self, belief: Array) -> Seated:
+        """What its table makes of it, under this prior information."""
+        assert self.support
+        return self.support.seated(self.camera_from_part, inverse(self.information + belief), self.covariance(belief))
+
+    @cached_property
+    def evidence(self) -> tuple[float, ...]:
+        """All that is quick to gather, as FIT_EVIDENCE names it."""
+        return *self.contours, *self.colours, *self.shading, *self.setting
 
     @cached_property
     def promise(self) -> float:
         """Log odds that it is right, by the evidence that is quick to gather."""
-        return judge("ranking", FIT_EVIDENCE).log_odds(self.contours, self.colours, self.setting)
+        return judge("ranking", FIT_EVIDENCE).log_odds(self.evidence)
 
     def covariance(self, belief: Array) -> Array:
         """Under this prior information, and with the errors that no number of edge points averages out."""
         pose, covariance = self.camera_from_part, inverse(self.information + belief)
-        swollen = covariance @ self._equations[:, 6] * math.hypot(SILHOUETTE_BIAS, 0.5 * self.sigma)
+        carved = self.model.is_carved * CARVING_BIAS * self.model.resolution * self.sight.focal / abs(pose[2, 3])
+        swollen = covariance @ self._equations[:, 6] * math.hypot(SILHOUETTE_BIAS, 0.5 * self.sigma, carved)
         covariance += swollen[:, None] * swollen
         # A part that looks too large seems too near, as does one that was learned too small.
         swelling = OUTLINE_BIAS * pose[2, 3] / (self.sight.focal * 0.3 * self.model.diameter)
-        if self.model.mesh is not None and not self.model.from_cad:
+        if self.model.is_carved:
             error = (
                 CARVING_ERROR
                 * self.model.resolution

@@ -84,14 +84,7 @@ class _Thing:
 def fuse_views(searches: Sequence[Search]) -> list[tuple[Verdict, Estimate]]:
     """The parts that the views show together, in the last one's camera."""
     fused = fused_hypotheses(searches)
-    return [(_tempered(verdict), fused[verdict.hypothesis]) for verdict in decide(list(fused))]
-
-
-def _tempered(verdict: Verdict) -> Verdict:
-    """However clear the earlier views were, a part that may be gone is not sure."""
-    if verdict.hypothesis.odds > MAYBE_HIDDEN:
-        return verdict
-    return replace(verdict, probability=min(verdict.probability, chance(MAYBE_HIDDEN)))
+    return [(verdict, fused[verdict.hypothesis]) for verdict in decide(list(fused))]
 
 
 def fused_hypotheses(searches: Sequence[Search]) -> dict[Hypothesis, Estimate]:
@@ -151,9 +144,10 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
     latest = {search.frame.camera: one.odds for one, search, _ in views if one}
     agreement = Agreement.of([one.odds for one in seen if one])
     odds = judge("fusing", Agreement._fields).log_odds(agreement)
+    ceiling = 1.0 if sum(one.odds > PLAIN for one in seen if one) > 1 else thing.first.hypothesis.ceiling
     # Where no camera's latest view shows anything of the kind, the part is hidden, or has been taken away.
     if thing.is_gone or max(latest.values()) <= GONE:
-        odds = min(odds, MAYBE_HIDDEN)
+        odds, ceiling = min(odds, MAYBE_HIDDEN), min(ceiling, chance(MAYBE_HIDDEN))
     explains = [one.explains if one else np.zeros(len(search.edge_map.points), bool) for one, search, _ in views]
     whole = Hypothesis(
         replace(thing.first.in_last, camera_from_part=found.camera_from_part.matrix),
@@ -162,7 +156,7 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
         np.concatenate(explains),
         tuple(one.fit if one else None for one in seen),
         thing.first.hypothesis.blemishes,
-        1.0 if sum(one.odds > PLAIN for one in seen if one) > 1 else thing.first.hypothesis.ceiling,
+        ceiling,
     )
     return whole, found
 

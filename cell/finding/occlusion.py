@@ -8,7 +8,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.finding.sighting import Sighting
 from cell.geometry.lens import Lens
-from cell.geometry.raster import rasterise
+from cell.geometry.raster import in_perspective, rasterise
 from cell.mixture.model import Model
 
 CELLS = 48  # across a part
@@ -19,9 +19,7 @@ COVERED = 0.03  # the share of a part under others, up to which it lies free
 def with_occlusion(sightings: Sequence[Sighting], models: Mapping[str, Model], lens: Lens) -> list[Sighting]:
     """With `visible`, and `free` as seen from above; or from the camera, where its pose is unknown."""
     meshes = [models[one.name].surface for one in sightings]
-    seen = [
-        _in_perspective(one.camera_from_part.apply(mesh.vertices)) for one, mesh in zip(sightings, meshes, strict=True)
-    ]
+    seen = [in_perspective(models[one.name].surface.vertices, one.camera_from_part.matrix)[0] for one in sightings]
     above = [
         one.base_from_part.apply(mesh.vertices) if one.base_from_part else rays
         for one, mesh, rays in zip(sightings, meshes, seen, strict=True)
@@ -39,11 +37,6 @@ def with_occlusion(sightings: Sequence[Sighting], models: Mapping[str, Model], l
             )
         )
     return told
-
-
-def _in_perspective(points: Array) -> Array:
-    nearness = 1 / points[:, 2:].clip(1e-6)
-    return np.hstack([points[:, :2] * nearness, nearness])
 
 
 def _covered(own: int, others: Sequence[int], vertices: Sequence[Array], faces: Sequence[Array]) -> tuple[Array, Array]:

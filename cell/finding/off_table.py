@@ -6,7 +6,7 @@ nothing under it, may as well be a smaller one on the table, and one that seems 
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,6 +27,7 @@ OTHER_SIZE, UNSETTLED = 0.5, 0.45  # diameters up to which such a part is report
 BESIDE = 0.4  # of two diameters together: how near a part's middle is to that of one that it touches
 ONE_THING = 0.15  # apparent diameters within which two hypotheses are about one thing
 OFF_REST, LEANING, UNBORNE = 1.0, 3.0, 5.0  # log odds against a part off its rests; alone; alone and in the air
+HEAP = 1.8  # diameters: a part with its shadow covers less of the table
 BEARING = 0.0  # log odds from which a hypothesis may bear another
 
 
@@ -36,8 +37,8 @@ class AboveTable:
 
     table_from_camera: Pose
     lens: Lens
-    spots: Array | None = None
-    """(N, 3) x, y and radius of the places on the table in front of which something shows. None for anywhere."""
+    spots: Array = field(default_factory=lambda: np.empty((0, 3)))
+    """(N, 3) x, y and radius of the places on the table in front of which something shows."""
 
     def around(self, strangers: Sequence[Stranger], fits: Sequence[Fit]) -> "AboveTable":
         """The space in front of these things alone."""
@@ -48,7 +49,7 @@ class AboveTable:
     @property
     def is_empty(self) -> bool:
         """Whether nothing shows that is worth a search."""
-        return self.spots is not None and not len(self.spots)
+        return not len(self.spots)
 
     def _behind(self, points: Array) -> Array:
         """(N, 2): where the rays through points in the camera meet the table."""
@@ -68,8 +69,6 @@ class AboveTable:
         heights = self.table_from_camera.apply(model.centre_at(poses))[:, 2]
         slack = 0.2 * self.table_from_camera.translation[2]
         admitted = (heights > -slack) & (heights < HIGHEST * model.diameter + slack)
-        if self.spots is None:
-            return admitted
         gaps = np.linalg.norm(self._behind(model.centre_at(poses))[:, None] - self.spots[:, :2], axis=2)
         return admitted & (gaps < self.spots[:, 2] + model.diameter / 2).any(axis=1)
 
@@ -94,9 +93,13 @@ class AboveTable:
         if is_level and abs(lowest) > doubt and not (lowest > 0 and any(rise > 0 for rise in neighbours)):
             return replace(one, ceiling=UNSETTLED) if lowest < OTHER_SIZE else None
         # A part may roll to a rest that its model does not list, but it leans or floats only on something.
-        return replace(
-            one, odds=one.odds - (OFF_REST if neighbours or is_level else UNBORNE if lowest > doubt else LEANING)
-        )
+        is_borne = neighbours or is_level or self._is_in_a_heap(one.fit)
+        return replace(one, odds=one.odds - (OFF_REST if is_borne else UNBORNE if lowest > doubt else LEANING))
+
+    def _is_in_a_heap(self, fit: Fit) -> bool:
+        """Whether it shows in front of something unknown that is too large to be the part alone."""
+        gaps = np.linalg.norm(self._behind(np.array([fit.centre])) - self.spots[:, :2], axis=1)
+        return bool(((gaps < self.spots[:, 2]) & (2 * self.spots[:, 2] > HEAP * fit.model.diameter)).any())
 
     def _rise(self, other: Fit, fit: Fit) -> float | None:
         """How much higher a part's middle is than that of another, if it is near enough to touch that."""

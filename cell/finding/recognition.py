@@ -16,6 +16,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.likelihood import chance
+from cell.cues.shading import ShadingEvidence
 from cell.features.edge_map import EdgeMap
 from cell.finding.conflict import conflict_of
 from cell.finding.explanation import explain, in_dispute, own_edges, silhouette_of
@@ -64,13 +65,16 @@ class Dispute(NamedTuple):
     """The same as amounts, and weighted by how completely the rest is found: in a clear image every edge tells."""
     odds: float
     colours: float
-    shading: float
+
+
+DISPUTE_EVIDENCE = Dispute._fields + ShadingEvidence._fields
 
 
 class Blemishes(NamedTuple):
     """The worst local disagreements of a hypothesis, named as in its evidence. They are what gives a near twin away."""
 
     missing_patch: float
+    missing_feature: float
     spill_patch: float
     foreign_patch: float
     unlearned_patch: float
@@ -78,6 +82,9 @@ class Blemishes(NamedTuple):
     stark: float
     """The first two and the conflict together, in a clear image, beyond what is usual."""
     slack: float
+    guessed_rest: float
+    carved: float
+    """These three make a pose less exact."""
 
 
 class Standing(NamedTuple):
@@ -130,39 +137,41 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
     explanation, conflict = explain(edge_map, own, silhouette), conflict_of(fit, edge_map, own)
     scanned, contours, patch = not model.from_cad, fit.contours, explanation.foreign_patch
     scrutiny = Scrutiny(*explanation[:3], fit.seating, scanned * explanation.foreign, conflict)
-    evidence, clear = (*contours, *fit.colours, *fit.setting, *scrutiny), min(contours.found / CLEARLY_FOUND, 1.0) ** 4
+    evidence, clear = (*fit.evidence, *scrutiny), min(contours.found / CLEARLY_FOUND, 1.0) ** 4
     # Where edges lie thick, as many more are lost in a patch by chance.
     amounts = np.expm1([contours.missing_patch, contours.spill_patch, conflict])
     flaw = float(np.log1p(amounts / max(math.expm1(explanation.explained) / RICH, 1.0)).sum())
     blemishes = Blemishes(
         missing_patch=contours.missing_patch,
+        missing_feature=contours.missing_feature,
         spill_patch=contours.spill_patch,
         foreign_patch=patch,
         unlearned_patch=scanned * patch,
         conflict=conflict,
         stark=max(clear * flaw**2 - USUAL_FLAW, 0.0),
         slack=fit.setting.slack,
+        guessed_rest=fit.setting.guessed_rest,
+        carved=model.is_carved,
     )
     return Hypothesis(fit, evidence, judge("locating", EVIDENCE).log_odds(evidence), own, (fit,), blemishes)
 
 
-def dispute(first: Hypothesis, second: Hypothesis) -> Dispute:
-    """What both expect says nothing, however well it is found."""
+def dispute(first: Hypothesis, second: Hypothesis) -> tuple[float, ...]:
+    """As DISPUTE_EVIDENCE names it. What both expect says nothing, however well it is found."""
     both = [(one, other) for one, other in zip(first.looks, second.looks, strict=True) if one and other]
-    amounts, colours, shading = np.zeros((2, 2)), 0.0, 0.0
+    amounts, colours, shading = np.zeros((2, 2)), 0.0, np.zeros(len(ShadingEvidence._fields))
     for one, other in both:
         amounts += [_disputed(one, other), _disputed(other, one)]
         colours += one.colours.colours_agree - one.colours.colours_differ
         colours -= other.colours.colours_agree - other.colours.colours_differ
-        shading += other.colours.mottling - one.colours.mottling
+        shading += np.subtract(one.shading, other.shading) if one.model.mesh and other.model.mesh else 0
     # The light makes and unmakes edges, so the more there is in dispute, the larger a balance can be by chance.
     views = max(len(both), 1)
     found, missing = math.sqrt(views) * (amounts[0] - amounts[1]) / (amounts.sum() + 3 * views)
     clear = max(first.fit.contours.found, second.fit.contours.found) ** 2
     clearly_found, clearly_missing = clear * (np.sqrt(amounts[0] + SLIGHT) - np.sqrt(amounts[1] + SLIGHT))
-    return Dispute(
-        found, missing, clearly_found, clearly_missing, first.odds - second.odds, colours / views, shading / views
-    )
+    contours = Dispute(found, missing, clearly_found, clearly_missing, first.odds - second.odds, colours / views)
+    return *contours, *(shading / math.sqrt(views)).tolist()
 
 
 def _disputed(mine: Fit, theirs: Fit) -> tuple[float, float]:
@@ -171,7 +180,7 @@ def _disputed(mine: Fit, theirs: Fit) -> tuple[float, float]:
 
 def lead(first: Hypothesis, second: Hypothesis) -> float:
     """Log odds of one hypothesis against a rival."""
-    odds = judge("rivals", Dispute._fields).log_odds(dispute(first, second))
+    odds = judge("rivals", DISPUTE_EVIDENCE).log_odds(dispute(first, second))
     if len(first.looks) == 1 and not (first.fit.support or second.fit.support) and _differ_in_size_alone(first, second):
         return min(max(odds, -SIZE_LEAD), SIZE_LEAD)
     return odds

@@ -39,11 +39,11 @@ def _arm_error_of(frame: Frame, model: Model) -> ArmError:
 def estimate(fit: Fit, frame: Frame, belief: Array | None = None) -> Estimate:
     """Add what the table says. `belief` is prior information."""
     pose = fit.camera_from_part
-    covariance = fit.covariance(weakly_near(fit.model, pose).information if belief is None else belief)
+    belief = weakly_near(fit.model, pose).information if belief is None else belief
     arm_error = _arm_error_of(frame, fit.model)
     if fit.support is None:
-        return Estimate(Pose(pose), covariance, arm_error)
-    step, covariance, odds = fit.support.tightly(pose, covariance)
+        return Estimate(Pose(pose), fit.covariance(belief), arm_error)
+    step, covariance, odds = fit.seated(belief)
     if odds <= 0:
         arm_error = _worse(arm_error, fit.support.doubted)
     return Estimate(Pose(stepped(pose, step)), covariance, arm_error, offends_table=odds <= 0)

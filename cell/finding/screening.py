@@ -10,7 +10,7 @@ from cell.core.kernel import inner, kernel
 from cell.cues.alignment import anneal
 from cell.cues.appearance import bin_of
 from cell.cues.candidates import FLANK, ColouredMap, look_in_map
-from cell.cues.colours import DARK, chromaticity, sample_colours
+from cell.cues.colours import chromaticity, sample_colours
 from cell.cues.contours import choose
 from cell.cues.lines import UNSEEN, expect, log_likelihood, predicted_offset
 from cell.cues.sight import Sight, colour_near, shows
@@ -19,7 +19,7 @@ from cell.finding.evidence import sureness
 from cell.geometry.lens import pixel_of
 from cell.geometry.vectors import Vector, along, vector
 from cell.mixture.directions import seen_from
-from cell.mixture.surface import ColourComponents, Contours
+from cell.mixture.surface import DARK, ColourComponents, Contours
 
 OTHER_LIGHT = 0.7  # the share of the detectable edges that a map of clear edges has
 LONGEST = 1200  # pixels of contour beyond which more says no more

@@ -72,7 +72,7 @@ class Search:
         if self._table_from_camera is None or plane is None:
             return None
         arm_error = self.frame.arm_error or model.arm_error
-        return Support(self._table_from_camera.matrix, plane, arm_error, unevenness_of(model, plane))
+        return Support(self._table_from_camera.matrix, plane, arm_error, unevenness_of(model, tuple(plane.tolist())))
 
     def all_hypotheses(self) -> list[Hypothesis]:
         """One pass has room for only a few parts, so a crowd is searched again without those that were found."""
@@ -82,8 +82,7 @@ class Search:
             enough = len(found) + 1
         if self._table_from_camera is None:
             return hypotheses
-        space = AboveTable(self._table_from_camera, self.lens)
-        return space.plausible(self._with_heaped(hypotheses, space))
+        return self._with_heaped(hypotheses, AboveTable(self._table_from_camera, self.lens))
 
     def _with_heaped(self, hypotheses: list[Hypothesis], space: AboveTable) -> list[Hypothesis]:
         """What is no part at rest may be one that lies otherwise. That is searched in 6-DoF, while it yields more."""
@@ -98,7 +97,7 @@ class Search:
             hypotheses = [*hypotheses, *more, *self._set_down(best_of_each(more, CONTESTED))]
             found = best_of_each(hypotheses, DOUBTFUL)
             hopeful, known = len(found) > known, len(found)
-        return hypotheses
+        return space.plausible(hypotheses)
 
     def _strangers(self, found: list[Hypothesis]) -> list[Stranger]:
         base_from_camera, table_z = self.frame.base_from_camera, self._library.table_z

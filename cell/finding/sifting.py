@@ -10,6 +10,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.candidates import ColouredMap, flanks_of
+from cell.cues.shading import ShadingEvidence, shading_of_each
 from cell.cues.sight import Sight
 from cell.features.edge_map import EdgeMap
 from cell.finding.lookalikes import flipped, mirrored, nudged, spun
@@ -27,6 +28,7 @@ SPINS = 18  # about the axis of a nearly round part
 HOPELESS, HOPELESS_ON_TABLE = -8.0, -5.0  # log odds of a screened pose that is not worth more work
 LIKE_ODDS = 1.5  # log odds
 GENERATIONS, CHILDREN = 3, 7  # of the random search
+SIFTING_EVIDENCE = Glimpse._fields + ShadingEvidence._fields
 
 
 @dataclass(frozen=True)
@@ -115,8 +117,18 @@ class Sieve:
         return [Start(models[owner], pose, None) for pose, owner in zip(poses, owners, strict=True)]
 
     def screen(self, model: Model, poses: Array, information: Array, plan: Screening) -> Array:
-        """Improve poses in place, and return their log odds."""
-        return judge("screening", Glimpse._fields).log_odds_of_each(self.glimpses(model, poses, information, plan))
+        """Improve poses in place, and return their log odds. Unless the plan is rough, the hopeful are rendered too."""
+        glimpses = self.glimpses(model, poses, information, plan)
+        odds = judge("screening", Glimpse._fields).log_odds_of_each(glimpses)
+        if not plan.rough and model.mesh is not None:
+            hopeful = odds > HOPELESS
+            evidence = self.rendered(model, poses[hopeful], glimpses[hopeful])
+            odds[hopeful] = judge("sifting", SIFTING_EVIDENCE).log_odds_of_each(evidence)
+        return odds
+
+    def rendered(self, model: Model, poses: Array, glimpses: Array) -> Array:
+        """The evidence of screened poses, with that of their shading."""
+        return np.hstack([glimpses, shading_of_each(model.facets, poses, self._sight)])
 
     def glimpses(self, model: Model, poses: Array, information: Array, plan: Screening) -> Array:
         """Improve poses in place, and return their evidence."""

@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
 
+SURE = 0.9
+"""The probability from which a robot acts on a sighting."""
+
 
 @dataclass(frozen=True, eq=False)
 class Alternative:

@@ -2,8 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from cell.core.arrays import Array
@@ -13,14 +15,26 @@ from cell.estimation.linear import inverse
 from cell.estimation.solver import Prior
 from cell.geometry.frame import HOBBY_ARM, ArmError
 from cell.geometry.pose import stepped
-from cell.geometry.vectors import cross, dot, origin, rotate, row, set_row, vector
+from cell.geometry.vectors import cross, dot, origin, perpendiculars, rotate, row, set_row, vector
 from cell.mixture.model import Model
 
 TRUST = 3.0  # log odds beforehand that an arm is as good as stated
 SAME_SIZE = 0.027  # of the camera's height: three standard deviations of a hobby arm that states no error
 STATED_DEVIATIONS, MOST_STRAIN = 3.0, 25.0  # of the stated arm in height; χ² of the doubted one
 UNEVEN = 0.00005, 0.0005  # metres and radians: of any table, and of how a part sits on it
-MERGED, CARVED = 0.7, 1.5  # pixels by which a later scan's table may be off, and a plane under a carved surface
+ONE_PLANE = math.cos(math.radians(2.5))
+DRAWN, MERGED, CARVED = 0.2, 0.7, 1.5  # pixels by which a rest may be off: a mesh's, a later scan's, a carved surface's
+WOBBLE = 0.07  # radians by which a part on a narrow foot may lie off its rest
+
+
+class Seated(NamedTuple):
+    """What the table makes of a fit."""
+
+    step: Array
+    """To the improved pose."""
+    covariance: Array
+    log_odds: float
+    """That the arm is as good as stated."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,39 +72,52 @@ class Support:
         allowed = max(STATED_DEVIATIONS * math.sqrt(tight[0]), SAME_SIZE * self.table_from_camera[2, 3])
         return abs(rise) < allowed and self.strain(camera_from_part) < MOST_STRAIN
 
-    def tightly(self, camera_from_part: Array, covariance: Array) -> tuple[Array, Array, float]:
-        """Believe the stated arm as far as a fit made under the doubted one agrees with it.
+    def seated(self, camera_from_part: Array, scatter: Array, covariance: Array) -> Seated:
+        """Weigh a fit, which was made under the doubted arm, against the table again, with all of its errors.
 
-        `covariance` is the picture's alone. Returns the step to the improved pose, its covariance, and the log odds
-        that the arm is as good as stated.
+        `scatter` is the covariance that the fit took the image to have, and `covariance` its true one.
         """
         step, directions, (tight, loose) = self._offence(camera_from_part)
-        covariance = inverse(inverse(covariance) + directions.T / loose @ directions)
-        shared = covariance @ directions.T
-        spread = directions @ shared
-        spread.flat[::4] += tight
-        precision = inverse(spread)
-        # Savage and Dickey: the Bayes factor is the posterior density at no offence over the prior's. That posterior
-        # is Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
-        narrowing = math.prod(loose.tolist()) * dot(precision[0].tolist(), cross(*precision[1:].tolist()))
-        log_odds = TRUST + 0.5 * math.log(narrowing) - 3.5 * math.log1p(step @ precision @ step / 4)
-        trust, gain = chance(log_odds), shared @ precision
-        move = gain @ step
-        covariance = covariance - trust * (gain @ shared.T - (1 - trust) * move[:, None] * move)
-        return trust * move, covariance, log_odds
+        pulled = scatter @ directions.T @ (step / loose)
+        offence, shared = step + directions @ pulled, covariance @ directions.T
+        outcomes = []
+        for variances in (tight, loose):
+            spread = directions @ shared + np.diag(variances)
+            precision = inverse(spread)
+            # Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
+            likelihood = -0.5 * math.log(np.linalg.det(spread)) - 3.5 * math.log1p(offence @ precision @ offence / 4)
+            gain = shared @ precision
+            outcomes.append(Seated(gain @ offence - pulled, covariance - gain @ shared.T, likelihood))
+        stated, doubted = outcomes
+        log_odds = TRUST + stated.log_odds - doubted.log_odds
+        trust, gap = chance(log_odds), stated.step - doubted.step
+        blended = trust * stated.covariance + (1 - trust) * (doubted.covariance + trust * np.outer(gap, gap))
+        return Seated(doubted.step + trust * gap, blended, log_odds)
 
     def _offence(self, camera_from_part: Array) -> tuple[Array, Array, Array]:
         errors = (self.stated.position, self.stated.angle), (self.doubted.position, self.doubted.angle)
         return _offence(self.table_from_camera, self.plane, camera_from_part, errors, self.uneven)
 
 
-def unevenness_of(model: Model, plane: Array) -> tuple[float, float]:
-    """How well a model knows one of its rests. Only the table of its first scan was measured in its own frame."""
-    seen = np.flatnonzero(model.rests[:, :3] @ plane[:3] > 0.999)
-    if model.from_cad or model.mesh is None or 0 in seen:
+@lru_cache(maxsize=1024)
+def unevenness_of(model: Model, plane: tuple[float, ...]) -> tuple[float, float]:
+    """How well a model knows one of its rests. Only the table of its first scan was measured in its own frame.
+
+    Any other is as firm as its foot is wide: on a line or a point, a small error of shape tips the part far.
+    """
+    normal = np.array(plane[:3])
+    if model.mesh is None or (model.is_carved and len(model.rests) and model.rests[0, :3] @ normal > ONE_PLANE):
         return UNEVEN
-    error = (MERGED if len(seen) else CARVED) * model.resolution
-    return error, 4 * error / model.diameter
+    pixels = DRAWN if model.from_cad else CARVED if is_guessed(model, normal) else MERGED
+    error, heights = pixels * model.resolution, model.extremes @ normal
+    foot = model.extremes[heights < heights.min() + error] @ np.transpose(perpendiculars(vector(normal)))
+    width = min(cv2.minAreaRect(foot.astype(np.float32))[1])
+    return error, min(2 * error / (width + 1e-9), WOBBLE)
+
+
+def is_guessed(model: Model, plane: Array) -> bool:
+    """Whether a rest was only worked out from a carved surface."""
+    return model.is_carved and not (model.rests[:, :3] @ plane[:3] > ONE_PLANE).any()
 
 
 @kernel

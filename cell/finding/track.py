@@ -22,7 +22,7 @@ from cell.finding.recognition import LEAST_PROBABILITY, Verdict, is_same
 from cell.finding.refine import Polishing, slide
 from cell.finding.reporting import estimate, sighting_of
 from cell.finding.search import CONVERGED, Search
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.finding.verification import judge
 from cell.finding.windows import outline_of
 from cell.geometry.frame import Frame
@@ -34,7 +34,6 @@ CONTENT, FAIR = 0.92, 0.7  # of the usual share found: no other start is tried a
 GOOD = 0.6  # the share that is hoped for at first
 COLLAPSE = 0.55  # of the share found in the frame before
 REFUTED = -3.5  # log odds
-SURE = 0.9
 UNRECOGNISED = 0.5  # the probability of a part that has come in or come back, and that a search has not named
 LEAVING = 0.2  # the share of its contour outside the image, with which a part that is lost has gone out of view
 RETURN = 2.0  # diameters from where it went out, within which a part that comes into view may be the same

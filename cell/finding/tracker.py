@@ -12,8 +12,8 @@ from cell.features.picture import Picture
 from cell.finding.library import Library
 from cell.finding.recognition import Hypothesis, compete, decide, overlap, weigh
 from cell.finding.search import Search
-from cell.finding.sighting import Sighting
-from cell.finding.track import REFUTED, SURE, Track
+from cell.finding.sighting import SURE, Sighting
+from cell.finding.track import REFUTED, Track
 from cell.finding.watch import Watch
 from cell.finding.windows import Window, outline_of
 from cell.geometry.frame import Frame

@@ -6,7 +6,9 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
-from cell.geometry.vectors import dot, perpendiculars, row, set_row
+from cell.geometry.vectors import dot, perpendiculars, row, set_row, transform
+
+NEAREST = 1e-4  # metres before the camera, to which a vertex behind it is moved
 
 
 @kernel
@@ -17,12 +19,18 @@ def rasterise(vertices: Array, faces: Array, nearness: Array, owners: Array | No
     `owners`, if given, is a map that gets the index of each pixel's triangle.
     """
     height, width = nearness.shape
+    # Most triangles of a fine mesh lie between the pixels' centres, which the first centre past each vertex tells.
+    firsts = np.empty((len(vertices), 2), np.int32)
+    for i in range(len(vertices)):
+        firsts[i, 0], firsts[i, 1] = _first_centre(vertices[i, 0], width), _first_centre(vertices[i, 1], height)
+    spanning, count = np.empty(len(faces) + 1, np.uint32), np.uintp(0)
     for face in range(len(faces)):
+        left, top, right, bottom = _box(firsts, faces, face)
+        spanning[count] = face
+        count += np.uintp((left < right) & (top < bottom))
+    for face in spanning[:count]:
         a, b, c = row(vertices, faces[face, 0]), row(vertices, faces[face, 1]), row(vertices, faces[face, 2])
-        top, bottom = _covered(min(a[1], b[1], c[1]), max(a[1], b[1], c[1]), height)
-        left, right = _covered(min(a[0], b[0], c[0]), max(a[0], b[0], c[0]), width)
-        if top >= bottom or left >= right:
-            continue
+        left, top, right, bottom = _box(firsts, faces, face)
         scale = 1 / ((b[0] - a[0]) * (c[1] - a[1]) - (c[0] - a[0]) * (b[1] - a[1]))
         for y in range(top, bottom):
             for x in range(left, right):
@@ -35,10 +43,32 @@ def rasterise(vertices: Array, faces: Array, nearness: Array, owners: Array | No
                     owners[at] = face if is_nearer else owners[at]
 
 
+@kernel
+def in_perspective(vertices: Array, camera_from_part: Array) -> tuple[Array, tuple[float, float, float, float]]:
+    """Each vertex as x / z, y / z and 1 / z; and the left, top, right and bottom of them all."""
+    drawn, left, top, right, bottom = np.empty((len(vertices), 3)), math.inf, math.inf, -math.inf, -math.inf
+    for i in range(len(vertices)):
+        x, y, z = transform(camera_from_part, row(vertices, i))
+        nearness = 1 / (z if z > NEAREST else NEAREST)
+        x, y = x * nearness, y * nearness
+        set_row(drawn, i, (x, y, nearness))
+        left, top = x if x < left else left, y if y < top else top  # `min` would wait on NaN
+        right, bottom = x if x > right else right, y if y > bottom else bottom
+    return drawn, (left, top, right, bottom)
+
+
 @inner
-def _covered(low: float, high: float, size: int) -> tuple[int, int]:
-    """The range of pixel centres between two coordinates."""
-    return math.ceil(min(max(low, 0.0), size)), math.floor(min(max(high, -1.0), size - 1)) + 1
+def _first_centre(coordinate: float, size: int) -> int:
+    """The first pixel whose centre is not before a coordinate; 0 for NaN."""
+    return math.ceil((coordinate if coordinate < size else size) if coordinate > 0 else 0.0)
+
+
+@inner
+def _box(firsts: Array, faces: Array, face: int) -> tuple[int, int, int, int]:
+    """The left, top, right and bottom of the pixels that a triangle may cover, the last two exclusive."""
+    a, b, c = np.uintp(faces[face, 0]), np.uintp(faces[face, 1]), np.uintp(faces[face, 2])
+    columns, rows = (firsts[a, 0], firsts[b, 0], firsts[c, 0]), (firsts[a, 1], firsts[b, 1], firsts[c, 1])
+    return min(columns), min(rows), max(columns), max(rows)
 
 
 @kernel

@@ -26,7 +26,6 @@ OUTLINE_SPREAD = 0.5  # pixels
 FEWEST_GRAZING = 3  # silhouettes; where fewer touch the surface, it may be a roof over the part
 ON_AN_EDGE = 1  # pixels within which a learned edge stands for the outline
 ANGULAR = 0.75  # the share of a part's silhouettes that its edges draw, from which it needs no outline
-ALONE = 0.35  # the share of the silhouettes in which no edge may stand for a piece of outline, if that is kept
 NARROW, NARROW_WEIGHT = 0.17, 0.25  # the share of the views under which an edge is a highlight or a passing outline
 ON_SURFACE, FACE_SAMPLES = 3.0, 24  # pixels; and the vertices around an edge that tell its faces
 SILHOUETTE_DETECTION = 215, 150  # in 255ths, at least, of a crease against the background: where no scan looked; else
@@ -84,7 +83,7 @@ def _edges_on(mesh: Mesh, occluder: Mesh, model: Model) -> Components:
 
 
 def _is_needed(points: Array, model: Model) -> Array:
-    """Which points of the surface lay on several silhouettes, and there often where no learned edge did."""
+    """Which points of the surface lay on several silhouettes where no learned edge did."""
     silhouettes = model.silhouettes
     depths, firm = depths_in(silhouettes), model.edges[model.edge_components.weights > NARROW_WEIGHT]
     edges, boundaries = np.zeros(depths.shape, np.float32), np.abs(depths) < silhouettes.pixels[:, None, None]
@@ -94,7 +93,7 @@ def _is_needed(points: Array, model: Model) -> Array:
         return np.zeros(len(points), bool)  # the rest would be the flaws of its carving
     grazing = np.abs(depths_at(silhouettes.projections, depths, points)) < GRAZED * silhouettes.pixels[:, None]
     alone = grazing & (depths_at(silhouettes.projections, edges, points) < 0.5)
-    return alone.sum(axis=0) >= np.maximum(FEWEST_GRAZING, ALONE * grazing.sum(axis=0))
+    return alone.sum(axis=0) >= FEWEST_GRAZING
 
 
 def _faired(mesh: Mesh) -> Mesh:

@@ -12,7 +12,7 @@ from cell.core.errors import CellError
 from cell.geometry.pose import Pose
 from cell.learning.dressing import dressed
 from cell.learning.grouping import along_strands, find_strands
-from cell.learning.registration import Overlay, Registrar
+from cell.learning.registration import BELIED, Overlay, Registrar
 from cell.learning.surface import blended_colours, recarved
 from cell.learning.symmetry import find_symmetry
 from cell.mixture.components import Components
@@ -22,7 +22,6 @@ LEAST_SHARE = 0.25
 TRIES = 40
 CLEAR_LEAD = 8.0  # components by which the best way to fit two scans must beat any other
 LEAST_WEIGHT = 0.3
-BELIED = 3  # coinciding components that one belied component outweighs
 GAP = 15  # likewise, a pixel between a surface and the other scan's table
 TELLING = 0.08  # the share of its edges that a scan must lack when turned; it misses some by chance
 SURFACE_NOISE, ASTRAY = 1.5, 5.0  # pixels by which one scan's surface may protrude from the other's, and may not

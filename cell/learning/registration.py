@@ -1,5 +1,6 @@
 """The rigid motions that lay one model on another, by edges and surfaces. On itself, they are its symmetries."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 
@@ -8,6 +9,7 @@ from scipy.spatial import KDTree
 
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
+from cell.learning.edge_pairs import motions_by_pairs
 from cell.learning.grouping import clusters_of, turns_a_corner
 from cell.learning.pieces import PIECE
 from cell.learning.shell import motions_between, shell_of
@@ -15,8 +17,7 @@ from cell.mixture.components import Components
 from cell.mixture.directions import turned_directions
 from cell.mixture.model import Model
 
-SAMPLE = 250  # components of the fixed model whose pairs are tried
-TRIES = 12  # pairs of the moving one
+TRIES = 12  # pairs of edges that propose motions
 MOST_MOTIONS, MOST_SURFACE_MOTIONS = 40, 12
 COARSE, FINE = (1.5, 1.0, 0.6, 0.35, 0.25), (0.3, 0.25, 0.2)  # components: the tolerances of the rounds
 FEWEST_EDGES = 12
@@ -25,6 +26,7 @@ USUAL_FLAWS = 0.12  # at which that halves
 FLOOR_WEIGHT = 12.0  # the error of an edge over that of the table's plane
 ON_A_FACE, NEARLY_FLAT = 1.0, 0.995  # pixels; the cosine of 6°
 ONE_FEATURE = 2.1  # components between neighbours of one feature: EM spreads those of a faint edge apart
+BELIED = 3  # coinciding components that one belied component outweighs
 OTHER_COLOUR = 0.25  # in chromaticity
 
 
@@ -51,6 +53,11 @@ class Overlay:
         """The share of the moving edges that have a partner."""
         return np.count_nonzero(self.partners >= 0) / max(len(self.partners), 1)
 
+    @property
+    def belied(self) -> float:
+        """The share of the moving edges that are `missing`."""
+        return np.count_nonzero(self.missing) / max(len(self.missing), 1)
+
     def protruding(self, pixels: float) -> float:
         """The share of the contacts that are farther outside than this."""
         return np.count_nonzero(self.protrusions > pixels) / max(len(self.protrusions), 1)
@@ -69,10 +76,8 @@ class Registrar:
         """The distinct motions that lay the surfaces together, or that give `least_share` of the edges a partner."""
         edges, found = self._moving.edge_components, []
         if min(edges.size, self._edges.size) >= FEWEST_EDGES:
-            motions = self._proposals(edges, tries)
-            shares = self._rough_shares(motions, edges.thinned(60))
-            good = np.count_nonzero(shares >= max(least_share, 0.6 * shares.max(initial=0)))
-            found = self._distinct(motions[np.argsort(-shares, kind="stable")[:good]], by_surface=False)
+            motions = motions_by_pairs(self._edges, edges, self._step, tries, least_share)
+            found = self._distinct(motions, by_surface=False)
             found = [overlay for overlay in found if overlay.shared >= least_share]
         return found + self._distinct(motions_between(*self._shells), by_surface=True) if self._shells else found
 
@@ -100,17 +105,8 @@ class Registrar:
                 changes = np.linalg.norm(ours.hues[nearest] - theirs.hues[touching], axis=1)
                 recoloured = float(np.mean(changes > OTHER_COLOUR))
         flaws = sum(shell.flaws for shell in self._shells or ())
-        gap = (
-            sum(-misses[0] / FLOOR_WEIGHT for *_, misses in self._floor_terms(fixed_from_moving)) if self._shells else 0
-        )
-        return Overlay(
-            fixed_from_moving,
-            *self._edge_agreement(fixed_from_moving),
-            protrusions,
-            recoloured,
-            gap / self._pixel,
-            flaws,
-        )
+        gap = sum(gap for *_, gap in self._floor_gaps(fixed_from_moving)) / self._pixel if self._shells else 0.0
+        return Overlay(fixed_from_moving, *self._edge_agreement(fixed_from_moving), protrusions, recoloured, gap, flaws)
 
     def _edge_agreement(self, fixed_from_moving: Pose) -> tuple[Array, Array]:
         moving, edges, step = self._moving, self._moving.edge_components, self._step
@@ -203,20 +199,21 @@ class Registrar:
 
     def _floor_terms(self, motion: Pose) -> list[tuple[Array, Array, Array]]:
         """The part touched each scan's table, so the other's surface must reach that too."""
-        terms = []
-        for lying, other, way in ((self._fixed, self._moving, 1), (self._moving, self._fixed, -1)):
-            points = motion.apply(other.extremes) if way > 0 else other.extremes
-            for plane in [] if lying.from_cad else lying.rests if way > 0 else lying.rests @ motion.inverse().matrix:
+        return [
+            (point[None], FLOOR_WEIGHT * normal[None], np.array([-FLOOR_WEIGHT * gap]))
+            for point, normal, gap in self._floor_gaps(motion)
+        ]
+
+    def _floor_gaps(self, motion: Pose) -> Iterator[tuple[Array, Array, float]]:
+        """Where a surface is nearest to the other's table, the way in which the moving one widens the gap, and that."""
+        for lying, planes, points, way in (
+            (self._fixed, self._fixed.rests, motion.apply(self._moving.extremes), 1),
+            (self._moving, self._moving.rests @ motion.inverse().matrix, self._fixed.extremes, -1),
+        ):
+            for plane in () if lying.from_cad else planes:
                 heights = points @ plane[:3] + plane[3]
                 if (gap := heights.min()) > 0:
-                    terms.append(
-                        (
-                            points[heights < gap + self._pixel].mean(axis=0)[None],
-                            FLOOR_WEIGHT * way * plane[None, :3],
-                            np.array([-FLOOR_WEIGHT * gap]),
-                        )
-                    )
-        return terms
+                    yield points[heights < gap + self._pixel].mean(axis=0), way * plane[:3], gap
 
     def _partners(self, means: Array, tangents: Array, tolerance: float, reach: float = 1.0) -> Array:
         distances, near = self._tree.query(means, k=3, distance_upper_bound=reach * self._step + tolerance)
@@ -228,53 +225,11 @@ class Registrar:
         )
         return np.where(fits.any(axis=1), near[np.arange(len(near)), fits.argmax(axis=1)], -1)
 
-    def _proposals(self, edges: Components, tries: int) -> Array:
-        """(N, 4, 4) motions, each of which lays a pair of moving components on a fixed pair of the same shape."""
-        fixed = self._edges.on_longest_strands(SAMPLE)
-        first, second = np.nonzero(~np.eye(fixed.size, dtype=bool))
-        gaps = fixed.means[second] - fixed.means[first]
-        lengths = np.sqrt(np.einsum("ni,ni->n", gaps, gaps))
-        edges, random, motions = edges.on_longest_strands(SAMPLE), np.random.default_rng(0), [np.empty((0, 4, 4))]
-        a, b = random.integers(edges.size, size=(2, 30 * tries))
-        shapes, frames = _pair_shapes(edges, a, b)
-        # Long pairs whose tangents cross the line between them, and each other, fix a motion best.
-        telling = shapes[:, 0] * (1 - shapes[:, 1] ** 2) * (1.2 - shapes[:, 3] ** 2)
-        for best in np.arange(0, len(a), 30) + telling.reshape(tries, 30).argmax(axis=1):
-            near = np.flatnonzero(np.abs(lengths - shapes[best, 0]) < 0.4 * self._step)
-            theirs, their_frames = _pair_shapes(fixed, first[near], second[near])
-            alike = (np.abs(theirs - shapes[best])[:, 1:] < 0.07).all(axis=1)
-            matching = their_frames[alike][:: alike.sum() // 150 + 1]
-            for flip in (1, -1) if shapes[best, 1] < 0.1 else (1,):  # a tangent has no sense of its own
-                motions.append(matching * (1, flip, flip, 1) @ Pose(frames[best]).inverse().matrix)
-        return np.concatenate(motions)
-
-    def _rough_shares(self, motions: Array, sample: Components) -> Array:
-        cell = max(0.8 * self._step, self._fixed.diameter / 80)
-        low = self._edges.means.min(axis=0) - 3 * cell
-        occupied = np.zeros(((self._edges.means.max(axis=0) - low) / cell).astype(int) + 4, bool)
-        for corner in np.ndindex(2, 2, 2):
-            occupied[tuple(((self._edges.means - low) / cell - 0.5 + corner).astype(int).T)] = True
-        places = ((motions[:, :3, :3] @ sample.means.T + motions[:, :3, 3:] - low[:, None]) / cell).astype(int)
-        cells = np.ravel_multi_index(tuple(places.swapaxes(0, 1)), occupied.shape, mode="clip")
-        return occupied.flat[cells].mean(axis=1)
-
 
 def _make_features(edges: Components, breadth: Array, step: float) -> Array:
     """Which components make up a feature. A lone line that few views show is a shadow, or a round surface's outline."""
     groups = clusters_of(edges.means, ONE_FEATURE * step)
     return (np.bincount(groups)[groups] >= 3) & (turns_a_corner(edges.tangents, groups, 0.7) | (breadth > 0.6))
-
-
-def _pair_shapes(edges: Components, first: Array, second: Array) -> tuple[Array, Array]:
-    """What no motion changes about pairs: their length and three unsigned cosines. Then a frame fixed to each."""
-    gaps = edges.means[second] - edges.means[first]
-    lengths = np.linalg.norm(gaps, axis=1, keepdims=True) + 1e-12
-    x, a, b = gaps / lengths, edges.tangents[first], edges.tangents[second]
-    cosines = np.column_stack([np.einsum("ni,ni->n", *pair) for pair in ((a, x), (b, x), (a, b))])
-    y = np.copysign(1, cosines[:, :1]) * (a - cosines[:, :1] * x) / np.sqrt(1 + 1e-9 - cosines[:, :1] ** 2)
-    frames = np.zeros((len(x), 4, 4))
-    frames[:, :3], frames[:, 3, 3] = np.stack([x, y, np.cross(x, y), edges.means[first] + gaps / 2], axis=2), 1
-    return np.hstack([lengths, np.abs(cosines)]), frames
 
 
 def _alike(motions: Array, motion: Array, model: Model) -> Array:

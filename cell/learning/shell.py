@@ -13,10 +13,10 @@ from scipy.spatial.transform import Rotation
 from cell.carving.crops import covered_by, project
 from cell.carving.hull import depths_at, depths_in, signed_distances
 from cell.core.arrays import Array
-from cell.cues.colours import DARK
 from cell.geometry.pose import Pose
 from cell.mixture.directions import DIRECTIONS, farthest_out, spread_over_sphere
 from cell.mixture.model import Model
+from cell.mixture.surface import DARK
 
 SAMPLES, CONTACTS = 12_000, 400
 GRAZED = 1.5  # pixels from a silhouette's boundary

@@ -9,7 +9,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
-from cell.learning.registration import Overlay, Registrar
+from cell.learning.registration import BELIED, Overlay, Registrar
 from cell.mixture.directions import turned_directions
 from cell.mixture.model import Model
 from cell.mixture.symmetry import Symmetry, turn_about
@@ -66,7 +66,7 @@ def _folds(registrar: Registrar, axis: Array, centre: Array, angles: Array) -> i
 
 
 def _likeness(overlay: Overlay) -> float:
-    return overlay.shared - 2 * overlay.protruding(SLIGHT / 2)
+    return overlay.shared - BELIED * overlay.belied - 2 * overlay.protruding(SLIGHT / 2)
 
 
 def _agrees(overlay: Overlay, lenience: float = 1.0) -> bool:

@@ -17,7 +17,7 @@ from cell.mixture.components import Components
 from cell.mixture.directions import farthest_out, seen_from, turned_directions
 from cell.mixture.model_file import load_fields, save_fields
 from cell.mixture.silhouettes import Silhouettes
-from cell.mixture.surface import UNKNOWN, ColourComponents, Contours, OutlineComponents
+from cell.mixture.surface import UNKNOWN, ColourComponents, Contours, Facets, OutlineComponents
 from cell.mixture.symmetry import (
     MEETS,
     MEETS_IF_CARVED,
@@ -30,6 +30,7 @@ from cell.mixture.symmetry import (
 
 BOLD = 1500
 LANDMARKS = 12
+AS_MADE = 0.002, 0.005  # diameters and radians by which the frame of a real part differs from that of its drawing
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,14 +135,25 @@ class Model:
         return self.contours._replace(edges=self.edge_components.on_longest_strands(BOLD))
 
     @cached_property
+    def facets(self) -> Facets:
+        """Its surface, for rendering; empty if it has none."""
+        return Facets.of(self.mesh, self.is_carved)
+
+    @property
+    def is_carved(self) -> bool:
+        """Whether its surface came from a scan."""
+        return self.mesh is not None and not self.from_cad
+
+    @cached_property
     def has_colours(self) -> bool:
         """Whether its colours are known."""
         return bool((self.colour_components.scatters < UNKNOWN).any())
 
     @cached_property
     def frame_covariance(self) -> Array:
-        """`frame_error` over steps. With a symmetry, a turn about an axis that is off adds as much again."""
+        """The frame's errors over steps. With a symmetry, a turn about an axis that is off adds as much again."""
         variances = np.repeat([self.frame_error.position, self.frame_error.angle], 3) ** 2
+        variances += self.from_cad * np.repeat([AS_MADE[0] * self.diameter, AS_MADE[1]], 3) ** 2
         return np.diag(variances * (2 if self.symmetry.is_any else 1))
 
     def scanned_from(self, camera_from_part: Array) -> float:

@@ -8,12 +8,15 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner
+from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.geometry.vectors import Vector, cross, dot
 from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS, turned_directions
 
 AZIMUTHS = 32
+LUMA = np.array([0.114, 0.587, 0.299], np.float32)  # the shares of blue, green and red
+DARK = 30.0  # grey levels added to a luma, since black has no hue and no contrast
 BROKEN_EDGE = 3.0  # times a drawing's spread, for a crease between two lit faces: real ones are rounded
 
 
@@ -101,6 +104,26 @@ class ColourComponents(NamedTuple):
 
 
 UNKNOWN = 255.0
+
+
+class Facets(NamedTuple):
+    """A surface, laid out for rendering."""
+
+    vertices: Array
+    faces: Array
+    normals: Array
+    albedos: Array
+    """Of each face, relative to the mean."""
+
+    @classmethod
+    def of(cls, mesh: Mesh | None, carved: bool) -> Facets:
+        """A carved surface is rough, so its normals are evened."""
+        if mesh is None:
+            return cls(np.empty((0, 3)), np.empty((0, 3), np.int64), np.empty((0, 3)), np.empty(0))
+        albedos = np.ones(len(mesh.faces)) if mesh.colours is None else (mesh.colours @ LUMA)[mesh.faces].mean(1) + DARK
+        normals = mesh.vertex_normals[mesh.faces].mean(axis=1) if carved else mesh.normals
+        vertices, faces = np.ascontiguousarray(mesh.vertices, float), np.ascontiguousarray(mesh.faces, np.int64)
+        return cls(vertices, faces, np.ascontiguousarray(normals), albedos / np.average(albedos, weights=mesh.areas))
 
 
 @inner

@@ -7,7 +7,8 @@ import pytest
 import trimesh
 
 from cell.carving.crops import covered_by, crop_views, project
-from cell.carving.cut import cost_of, least_cut
+from cell.carving.cut import boundary_costs, cost_of, least_cut
+from cell.carving.foot import let_down, possible_walls
 from cell.carving.hull import Field, signed_distances, visual_hull
 from cell.carving.mosaic import backdrop_of
 from cell.carving.trimming import flat_faces
@@ -107,3 +108,22 @@ def test_edges_cut_the_roof_off_a_flat_top_but_not_a_dome():
     assert tops[0] > 0.02
     assert tops[1] == pytest.approx(0.016, abs=PIXEL)
     assert tops[3] > 0.031
+
+
+@pytest.mark.parametrize(("shows", "is_wall"), [("shade", True), ("grain", False), ("another hue", False)])
+def test_a_gap_under_a_silhouette_is_a_wall_unless_it_shows_the_table(shows, is_wall):
+    mask, beneath = np.zeros((2, 60, 60), bool)
+    mask[10:30, 10:50] = beneath[10:50, 10:50] = True
+    mosaic = np.zeros((60, 60, 3), np.float32)
+    mosaic[..., 0] = np.random.default_rng(0).normal(70, 8, (60, 60))
+    colours = np.full_like(mosaic, (70, 20 * (shows == "another hue"), 0)) if shows != "grain" else mosaic.copy()
+    colours[mask] = (160, 0, 0)
+    walls = possible_walls(mask, beneath, colours, mosaic, boundary_costs(colours), creases=np.ones_like(mask))
+    assert (walls == (beneath & ~mask & is_wall)).all()
+
+
+def test_a_roof_is_not_let_down():
+    block = trimesh.creation.box((0.02, 0.02, 0.01)).subdivide().apply_translation((0, 0, 0.02))
+    walls = let_down(Mesh(block.vertices, np.array(block.faces)), np.zeros(3))
+    assert walls.triangles[..., 2].min() == 0
+    assert walls.normals[:, 2].max() < 0.1

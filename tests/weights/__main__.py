@@ -42,26 +42,30 @@ def save(tallies):
 
 
 def report(title, tallies):
-    probabilities, right, distances = np.reshape([answer for tally in tallies for answer in tally.answers], (-1, 3)).T
+    probabilities, right, distances, twins = np.array([answer for tally in tallies for answer in tally.answers]).T
     wanted = np.array([probability for tally in tallies for probability in tally.wanted])
-    found, sure = np.mean(wanted > 0), np.mean(wanted >= 0.9)
-    print(f"{title}: of {len(wanted)} parts in clear view, {found:.0%} found, {sure:.0%} surely")
+    found, surely = np.mean(wanted > 0), np.mean(wanted >= 0.9)
+    print(f"{title}: of {len(wanted)} parts in clear view, {found:.0%} found, {surely:.0%} surely")
     for low, high in pairwise(BINS):
         if (chosen := (low <= probabilities) & (probabilities < high)).any():
             stated, measured = probabilities[chosen].mean(), right[chosen].mean()
             print(f"  p {low:.2f} to {high:.2f}: {chosen.sum():4} answers, stated {stated:.3f}, right {measured:.3f}")
+    sure = probabilities >= 0.9
+    print(
+        f"  of {sure.sum()} sure answers {np.sum(right[sure] == 0)} are wrong, {twins[sure].sum():.0f} on unknown twins"
+    )
     print(f"  the 95% region holds {np.mean(distances[right > 0] < REGION_95):.0%} of the right poses")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--libraries", type=int, default=60, help="of three or four parts each, to fit on")
+    parser.add_argument("--libraries", type=int, default=48, help="of three or four parts each, to fit on")
     parser.add_argument("--held-out", type=int, default=20, help="libraries to report on")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     count = arguments.libraries
     for _ in range(arguments.rounds):
-        save(tallies_of([*range(count), *range(6 * count, 8 * count, 6)]))  # and a third as many more plain ones
+        save(tallies_of([*range(count), *range(6 * count, 7 * count, 6)]))  # and a sixth as many more plain ones
     report("Held out", tallies_of(range(HELD_OUT, HELD_OUT + arguments.held_out)))
 
 

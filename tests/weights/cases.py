@@ -10,6 +10,7 @@ from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
 from cell.learning.merging import merge_models
+from cell.mixture.surface import ColourComponents, OutlineComponents
 from cell_drivers.sim.generate import (
     Part,
     Shot,
@@ -138,6 +139,19 @@ def _plain_case(random):
     return Case(parts, scans, stills, videos)
 
 
+def as_format_1(model):
+    """With its edges alone, as the first release learned it."""
+    edges = model.edge_components
+    return replace(
+        model,
+        edge_components=edges._replace(sides=0 * edges.sides),
+        mesh=None,
+        outline_components=OutlineComponents.none(),
+        colour_components=ColourComponents.none(),
+        other_rests=np.empty((0, 4)),
+    )
+
+
 def models_of(case, seed):
     """The models that could be made, each with its part and solid_from_part."""
     random, models = np.random.default_rng([1995, seed]), []
@@ -152,6 +166,7 @@ def models_of(case, seed):
                 solid_from_base = (
                     case.scans[k][0].frame.base_from_camera @ first.placed[0].camera_from_solid
                 ).inverse()
+                model = as_format_1(model) if seed % 18 == 0 else model
                 models.append((model, part, solid_from_base @ model.base_from_part))
             else:
                 model = model_from_mesh(_warped(part.mesh, random) if seed % 3 == 1 else part.mesh, part.name)

@@ -6,15 +6,17 @@ from scipy.special import expit
 
 from cell.finding.fit import FIT_EVIDENCE
 from cell.finding.fusion import Agreement
-from cell.finding.recognition import ANSWER_EVIDENCE, EVIDENCE, Blemishes, Dispute
+from cell.finding.recognition import ANSWER_EVIDENCE, DISPUTE_EVIDENCE, EVIDENCE, Blemishes
 from cell.finding.screening import Glimpse
+from cell.finding.sifting import SIFTING_EVIDENCE
 from cell.finding.track import TRACK_EVIDENCE
 
 JUDGES = {  # names, and vetoes
     "screening": (Glimpse._fields, 1),
+    "sifting": (SIFTING_EVIDENCE, 1),
     "ranking": (FIT_EVIDENCE, 1),
     "locating": (EVIDENCE, 3),
-    "rivals": (Dispute._fields, 0),
+    "rivals": (DISPUTE_EVIDENCE, 0),
     "answering": (ANSWER_EVIDENCE, 2),
     "flaws": (("stark",), 0),
     "fusing": (Agreement._fields, 0),
@@ -23,13 +25,13 @@ JUDGES = {  # names, and vetoes
 FOR = """
     found found_loosely clarity outer_found inner_found weakest_side rim_inside colours_agree hues_agree shading
     familiar explained seating disputed_found clearly_found odds lead colours best_view other_views_for likelihood
-    amount outer_share colours_within colours_inside plain_within plain_inside weaker
+    amount outer_share colours_within colours_inside plain_within plain_inside weaker relief relief_amount
 """
 AGAINST = """
-    misfit outer_missing inner_missing missing_patch rim_outside spill_patch gap_patch cut_off colours_differ
-    hues_differ mottling motley slack strain running_on foreign foreign_patch unlearned unlearned_patch
+    misfit outer_missing inner_missing missing_patch missing_feature rim_outside spill_patch gap_patch cut_off
+    colours_differ hues_differ mottling motley slack strain running_on foreign foreign_patch unlearned unlearned_patch
     disputed_missing clearly_missing other_views_against surprise vagueness decline colours_outside plain_outside
-    thinness clash conflict stark
+    thinness clash conflict stark blending guessed_rest
 """
 PENALTY = 1.5  # on the squared weights of standardised evidence
 UNFORESEEN, STARKEST = 0.035, 10.0  # such twins for each right answer, and the greatest of their flaws

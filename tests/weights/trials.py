@@ -17,6 +17,7 @@ from tests.weights.fitting import JUDGES
 
 RIGHT = 0.1  # diameters by which the worst point of a right pose may be off
 RIGHT_PIXELS = 5.0  # or pixels, for a small part: one image cannot tell its distance better
+LARGE, LENIENCE = 100, 4  # the pixels across under which a part is small; times RIGHT by which it may then be off
 PLAIN_DIFFERENCE = 150  # pixels from which a twin that nobody knows must be refused
 CLEARLY_VISIBLE, SMALLEST = 0.7, 50  # the share and the pixels of a part that should be found
 PLAIN_LEAD = 3.0  # log odds from which a known twin plainly differs
@@ -25,6 +26,7 @@ HALF_HIDDEN, MISSED = 0.6, 0.3  # the visible share from which a missed part cou
 TWIN = 0.01  # the weight of an answer about an unknown twin
 BOLD, RECOLOURED = 0.6, 0.3  # the `hues_agree` of a part that is given a twin in another colour, and its weight
 PROVOKED = 0.4  # the weight of a wrong fit in tracking, since most are brought about on purpose
+KEPT = {"screening": 0.03, "sifting": 0.1}  # the shares of the wrong poses that are fitted on
 RIGHT_POSE, WRONG, NEAR_MISS = 1, 0, -1
 
 
@@ -34,7 +36,7 @@ class Tally:
 
     rows: dict = field(default_factory=lambda: {key: [] for key in JUDGES})
     answers: list = field(default_factory=list)
-    """Probability, whether right, and the squared Mahalanobis distance of the truth."""
+    """Probability, whether right, the squared Mahalanobis distance of the truth, and whether it is an unknown twin."""
     wanted: list = field(default_factory=list)
     """For each clearly visible part, the probability of its right answer, or 0."""
 
@@ -51,8 +53,12 @@ class Overheard(Search):
 
         class Keeping(Sieve):
             def glimpses(self, model, poses, information, plan):
-                screened.append((model, poses, super().glimpses(model, poses, information, plan)))
-                return screened[-1][2]
+                screened.append(("screening", model, poses, super().glimpses(model, poses, information, plan)))
+                return screened[-1][-1]
+
+            def rendered(self, model, poses, glimpses):
+                screened.append(("sifting", model, poses, super().rendered(model, poses, glimpses)))
+                return screened[-1][-1]
 
         return Keeping(edge_map, self.sight)
 
@@ -107,6 +113,14 @@ class Trial:
                 label = NEAR_MISS
         return label, None
 
+    def _answered(self, fit, view):
+        """The part that a fit is right about, once the table has had its say. Only a small one may be off in depth."""
+        fit = replace(fit, camera_from_part=estimate(fit, view.frame).camera_from_part.matrix)
+        pixels = view.frame.lens.focal * fit.model.diameter / fit.centre[2]
+        lenience = np.clip((LARGE / pixels) ** 2, 1, LENIENCE)
+        own = (placed for placed in view.placed if placed.part is self.known[fit.model][0])
+        return next((placed for placed in own if self._error(fit, placed, view.frame.lens.focal, lenience) < 1), None)
+
     def _is_unknown(self, placed):
         """A twin that was swapped in, or a part whose scan gave no model."""
         return all(placed.part is not part for part, _ in self.known.values())
@@ -122,7 +136,7 @@ class Trial:
             np.linalg.norm(placed.camera_from_solid.apply(placed.part.centre) - fit.centre) < 0.4 * fit.model.diameter
         )
 
-    def _error(self, fit, placed, focal):
+    def _error(self, fit, placed, focal, lenience=LENIENCE):
         """In units of the tolerance."""
         (part, solid_from_part), truth = self.known[fit.model], placed.camera_from_solid
         found = Pose(fit.camera_from_part) @ solid_from_part.inverse()
@@ -130,7 +144,7 @@ class Trial:
         ours, true = part.symmetry.nearest(found, truth.rotation).apply(points), truth.apply(points)
         pixels = focal * np.linalg.norm(ours[:, :2] / ours[:, 2:] - true[:, :2] / true[:, 2:], axis=1).max()
         metres = np.linalg.norm(ours - true, axis=1).max() / (RIGHT * fit.model.diameter)
-        return min(metres, max(pixels / RIGHT_PIXELS, metres / 4))
+        return min(metres, max(pixels / RIGHT_PIXELS, metres / lenience))
 
     def _distances(self, view):
         """A range of a factor of three or so about the parts, as a user would give it."""
@@ -143,9 +157,9 @@ class Trial:
         rows, rough = self.tally.rows, search.rough_fits()
         for fit in rough:
             if (label := self.label(fit, view)[0]) != NEAR_MISS:
-                rows["ranking"].append((label, 1, *fit.contours, *fit.colours, *fit.setting))
-        for model, poses, glimpses in search.screened:
-            self._label_screened(model, poses, glimpses, view)
+                rows["ranking"].append((label, 1, *fit.evidence))
+        for screened in search.screened:
+            self._label_screened(*screened, view)
         found = search.weighed(rough)
         # Some that the ranking refused, so that the judges are not fitted on one another's successes alone.
         spare = [search.hypothesis(rough[k]) for k in self.random.permutation(len(rough))[:3]]
@@ -154,10 +168,10 @@ class Trial:
         verdicts = decide(found, least_odds=-2, least=0)
         for verdict in verdicts:
             best = verdict.hypothesis
-            label = self.label(best.fit, view)[0]
-            if label != NEAR_MISS:
-                weight = TWIN if any(self._is_near_twin(best.fit, placed) for placed in view.placed) else 1
-                rows["answering"].append((label, weight, *verdict.standing, *best.blemishes))
+            is_right = self._answered(best.fit, view) is not None
+            is_twin = not is_right and any(self._is_near_twin(best.fit, placed) for placed in view.placed)
+            if not is_twin or self.label(best.fit, view)[0] == WRONG:
+                rows["answering"].append((is_right, TWIN if is_twin else 1, *verdict.standing, *best.blemishes))
         self._forget(found, view)
         self._answer(decide(found), search, view)
 
@@ -181,7 +195,7 @@ class Trial:
                 self.tally.rows["ranking"].append((0, RECOLOURED, *twin.evidence[: len(FIT_EVIDENCE)]))
                 self.tally.rows["rivals"].append((1, RECOLOURED, *dispute(right, twin)))
 
-    def _label_screened(self, model, poses, glimpses, view):
+    def _label_screened(self, question, model, poses, glimpses, view):
         """A screened pose is right if a fit would bring it home. Most of the wrong ones are left out."""
         part, solid_from_part = self.known[model]
         truths = [
@@ -190,9 +204,9 @@ class Trial:
             if part in (one.part, one.stands_for)
         ]
         gaps = np.min([np.ones(len(poses))] + [_gaps_in_image(model, poses, truth) for truth in truths], axis=0)
-        right, kept = gaps < 0.08, self.random.random(len(poses)) < 0.03
-        rows = np.column_stack([right, np.where(right, 0.05, 0.5), glimpses])
-        self.tally.rows["screening"] += rows[right | (kept & (gaps > 0.15))].tolist()
+        right, kept = gaps < 0.08, self.random.random(len(poses)) < KEPT[question]
+        rows = np.column_stack([right, np.where(right, 0.05, 0.015 / KEPT[question]), glimpses])
+        self.tally.rows[question] += rows[right | (kept & (gaps > 0.15))].tolist()
 
     def _fuse(self, searches, views):
         self._compare("fusing", list(fused_hypotheses(searches)), views[-1], [])
@@ -232,8 +246,7 @@ class Trial:
         given = {}
         for verdict in verdicts:
             fit = verdict.hypothesis.fit
-            label, placed = self.label(fit, view)
-            distance = np.nan
+            placed, distance = self._answered(fit, view), np.nan
             if placed:
                 sighting = sighting_of(fit, estimate(fit, search.frame), search.frame, verdict.probability)
                 part, solid_from_part = self.known[fit.model]
@@ -241,7 +254,8 @@ class Trial:
                 truth = part.symmetry.nearest(placed.camera_from_solid, (pose @ solid_from_part.inverse()).rotation)
                 step = pose.step_to(truth @ solid_from_part)
                 distance, given[placed] = step @ np.linalg.solve(sighting.covariance, step), verdict.probability
-            self.tally.answers.append((verdict.probability, label == RIGHT_POSE, distance))
+            is_twin = not placed and self._is_twin(fit, view)
+            self.tally.answers.append((verdict.probability, placed is not None, distance, is_twin))
         for placed in view.placed:
             for model, (part, solid_from_part) in self.known.items():
                 pose = (placed.camera_from_solid @ solid_from_part).matrix
