@@ -191,7 +191,7 @@ def _worst_patches(asked: Array, radius: float) -> tuple[float, float, float, fl
             lost, spill, gap = near * other.missing, spill + near * other.spill, gap + near * other.gap
             missing, cosines, sines = missing + lost, cosines + lost * other.turn[0], sines + lost * other.turn[1]
         worst_missing = max(worst_missing, float(missing))
-        worst_feature = max(worst_feature, missing - math.hypot(cosines, sines))
+        worst_feature = max(worst_feature, float(missing) - math.hypot(cosines, sines))
         worst_spill = max(worst_spill, float(spill))
         worst_gap = max(worst_gap, float(gap))
     return worst_missing, worst_feature, worst_spill, worst_gap
