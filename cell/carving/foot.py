@@ -16,6 +16,7 @@ THINNEST = np.ones((3, 3), np.uint8)  # of a gap; a thinner one is the silhouett
 CLEAR_OF_EDGES = np.ones((5, 5), np.uint8)
 GRAIN = 1.0  # grey levels squared: the covariance of fine texture, from which image and mosaic show one table
 SAME_HUE, LEAST_OF_HUE = 0.05, 0.1  # in chromaticity; and the share of the part that must have a gap's hue
+BRIGHTER = 1.2  # times the luma of the part's lighter faces, from which a gap is no wall of it
 ON_AN_EDGE = 6.0  # the boundary cost under which the image has an edge
 ROUNDED = 0.35  # the share of a gap's rim that is an outline, from which the part curves away there
 
@@ -44,10 +45,12 @@ def possible_walls(mask: Array, beneath: Array, colours: Array, mosaic: Array, c
     distances = np.linalg.norm(hue_of_gap[:, None] - hues[mask][::7], axis=2)
     has_own_hue = (distances < SAME_HUE).mean(axis=1) > LEAST_OF_HUE
 
+    is_dim = mean_in_gaps(colours[..., 0], gaps > 0) < BRIGHTER * (np.percentile(colours[mask][::7, 0], 90) + DARK)
+
     beside = cv2.dilate(gaps.astype(np.uint16), THINNEST)
     outline = (cv2.erode(costs.min(axis=0), THINNEST) < ON_AN_EDGE) & ~creases
     curves_away = mean_in_gaps(outline, mask & (beside > 0), beside) > ROUNDED
-    return (has_own_hue & ~shows_grain & ~curves_away)[gaps] & (gaps > 0)
+    return (has_own_hue & is_dim & ~shows_grain & ~curves_away)[gaps] & (gaps > 0)
 
 
 def _fine(luma: Array) -> Array:

@@ -46,7 +46,7 @@ class ShadingEvidence(NamedTuple):
     blending: float
     """The share of the silhouette's rim that has the same colour on both sides."""
     fullness: float
-    """The log of the share of its box that the silhouette fills."""
+    """The log of the share of the usual number of cells that it fills: low if it is spindly, tiny or cut off."""
 
 
 _EVIDENCE = len(ShadingEvidence._fields)
@@ -69,8 +69,9 @@ def shading_of_each(facets: Facets, poses: Array, sight: Sight) -> Array:
     """A row of `ShadingEvidence` for each of (N, 4, 4) camera_from_part."""
     rows = np.zeros((len(poses), _EVIDENCE))
     for i in range(len(poses) if len(facets.faces) else 0):
-        for k, value in enumerate(_compare(facets, render(facets, poses[i], sight))):
-            rows[i, k] = value
+        if math.isfinite(poses[i].sum()):
+            for k, value in enumerate(_compare(facets, render(facets, poses[i], sight))):
+                rows[i, k] = value
     return rows
 
 

@@ -80,7 +80,7 @@ class Blemishes(NamedTuple):
     unlearned_patch: float
     conflict: float
     stark: float
-    """The first two and the conflict together, in a clear image, beyond what is usual."""
+    """The missing and the spilling patch and the conflict together, in a clear image, beyond what is usual."""
     slack: float
     guessed_rest: float
     carved: float

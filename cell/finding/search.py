@@ -1,5 +1,6 @@
 """The search of one image: propose, sift, fit and weigh."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
@@ -74,9 +75,9 @@ class Search:
         arm_error = self.frame.arm_error or model.arm_error
         return Support(self._table_from_camera.matrix, plane, arm_error, unevenness_of(model, tuple(plane.tolist())))
 
-    def all_hypotheses(self) -> list[Hypothesis]:
+    def all_hypotheses(self, glimpsed: Iterable[Hypothesis] = ()) -> list[Hypothesis]:
         """One pass has room for only a few parts, so a crowd is searched again without those that were found."""
-        hypotheses, enough = self.hypotheses(), CROWDED
+        hypotheses, enough = [*self.hypotheses(), *glimpsed], CROWDED
         while enough <= len(found := best_of_each(hypotheses)) < MOST_PARTS:
             hypotheses += self.hypotheses(without=found)
             enough = len(found) + 1

@@ -26,6 +26,7 @@ ALIKE = 0.06  # diameters within which screened poses would end as one
 PARENT_COST = 14  # places on the shortlist for which there is one parent
 SPINS = 18  # about the axis of a nearly round part
 HOPELESS, HOPELESS_ON_TABLE = -8.0, -5.0  # log odds of a screened pose that is not worth more work
+WORTH_RENDERING = -5.5  # log odds of a screened pose, from which its shading is weighed too
 LIKE_ODDS = 1.5  # log odds
 GENERATIONS, CHILDREN = 3, 7  # of the random search
 SIFTING_EVIDENCE = Glimpse._fields + ShadingEvidence._fields
@@ -121,7 +122,7 @@ class Sieve:
         glimpses = self.glimpses(model, poses, information, plan)
         odds = judge("screening", Glimpse._fields).log_odds_of_each(glimpses)
         if not plan.rough and model.mesh is not None:
-            hopeful = odds > HOPELESS
+            hopeful = odds > WORTH_RENDERING
             evidence = self.rendered(model, poses[hopeful], glimpses[hopeful])
             odds[hopeful] = judge("sifting", SIFTING_EVIDENCE).log_odds_of_each(evidence)
         return odds

@@ -157,7 +157,7 @@ class Tracker:
         """Of the whole image, or of a window. A part that the window cuts is not judged by it."""
         shown = [track for track in self._held if track.is_shown_by(search.frame)]
         held = {track: search.hypothesis(track.fit) for track in shown}
-        self._settle(search, held, [*search.all_hypotheses(), *glimpsed])
+        self._settle(search, held, search.all_hypotheses(glimpsed))
 
     def _settle(self, search: Search, held: dict[Track, Hypothesis], others: list[Hypothesis]) -> None:
         """Weigh some tracks' own hypotheses against others, and follow what wins."""

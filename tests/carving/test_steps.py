@@ -110,13 +110,14 @@ def test_edges_cut_the_roof_off_a_flat_top_but_not_a_dome():
     assert tops[3] > 0.031
 
 
-@pytest.mark.parametrize(("shows", "is_wall"), [("shade", True), ("grain", False), ("another hue", False)])
+@pytest.mark.parametrize(("shows", "is_wall"), [("shade", True), ("grain", False), ("hue", False), ("light", False)])
 def test_a_gap_under_a_silhouette_is_a_wall_unless_it_shows_the_table(shows, is_wall):
     mask, beneath = np.zeros((2, 60, 60), bool)
     mask[10:30, 10:50] = beneath[10:50, 10:50] = True
     mosaic = np.zeros((60, 60, 3), np.float32)
     mosaic[..., 0] = np.random.default_rng(0).normal(70, 8, (60, 60))
-    colours = np.full_like(mosaic, (70, 20 * (shows == "another hue"), 0)) if shows != "grain" else mosaic.copy()
+    gap = {"shade": (70, 0, 0), "grain": mosaic, "hue": (70, 20, 0), "light": (250, 0, 0)}[shows]
+    colours = np.full_like(mosaic, gap)
     colours[mask] = (160, 0, 0)
     walls = possible_walls(mask, beneath, colours, mosaic, boundary_costs(colours), creases=np.ones_like(mask))
     assert (walls == (beneath & ~mask & is_wall)).all()

@@ -57,4 +57,7 @@ def test_any_pose_gives_finite_evidence():
     random, frame = np.random.default_rng(0), Renderer().frame(World([placed(dented())]), VIEW)
     poses = [Pose.from_rotvec(random.normal(0, 2, 3), random.normal(0, 10.0**k, 3)) for k in (-3, -2, -1, 0, 1) * 20]
     assert np.isfinite(judged(dented(), frame, *poses)).all()
+    assert not np.any(
+        shading_of_each(Facets.of(dented(), False), np.full((1, 4, 4), np.nan), Sight.of(Picture.of(frame)))
+    )
     assert not np.any(judged(None, frame, *poses))
