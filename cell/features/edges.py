@@ -16,7 +16,10 @@ from cell.geometry.lens import Lens
 SMOOTHING = 0.9  # pixels
 FAINTEST = 0.6  # grey levels a pixel: below this, rounding to eight bits makes edges of its own
 NOISE_MARGIN = 1.7  # times the median of what smoothing takes away
-BORDER = 3
+BORDER = 3  # pixels that smoothing and differences spoil, at the image's rim and around a mask
+NOISE_STRIDE = 7  # pixels between the samples of that median, which needs few
+USUAL_CONTRAST = 8  # grey levels a pixel, to which another detector's median gradient is scaled
+X, Y, GX, GY, BRIGHTNESS = range(5)  # the columns of `EdgePoints.table`
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +40,8 @@ class EdgePoints:
         if not np.isfinite([pixels, gradients]).all():
             raise InputError("Some edge points are NaN or infinite. Leave those out.")
         usual = np.median(np.hypot(*gradients.T)) if len(pixels) else 1.0
-        return cls(np.column_stack([pixels, gradients * 8 / (usual + 1e-30), np.zeros(len(pixels))]).astype(np.float32))
+        gradients = gradients * USUAL_CONTRAST / (usual + 1e-30)
+        return cls(np.column_stack([pixels, gradients, np.zeros(len(pixels))]).astype(np.float32))
 
     @property
     def pixels(self) -> Array:
@@ -62,22 +66,24 @@ def find_edges(
     smooth = np.empty((len(planes), *image.shape[:2]), np.float32)
     for plane, smoothed in zip(planes, smooth, strict=True):
         cv2.GaussianBlur(plane.astype(np.float32), (5, 5), SMOOTHING, smoothed)
-    noise = max(faintest, NOISE_MARGIN * float(np.median(np.abs(planes[0][::7, ::7] - smooth[0, ::7, ::7]))))
+    samples = np.s_[::NOISE_STRIDE, ::NOISE_STRIDE]
+    noise = max(faintest, NOISE_MARGIN * float(np.median(np.abs(planes[0][samples] - smooth[0][samples]))))
     found = _ridges(smooth, float(noise), int(window[1].start), int(window[0].start))
     if picture.mask is not None:
         covered = cv2.dilate(picture.mask.astype(np.uint8), np.ones((2 * BORDER + 1,) * 2, np.uint8))
-        found = found[covered[found[:, 1].astype(int), found[:, 0].astype(int)] == 0]
+        found = found[covered[found[:, Y].astype(int), found[:, X].astype(int)] == 0]
     return EdgePoints(found, noise)
 
 
 @kernel
 def _ridges(smooth: Array, threshold: float, first_column: int, first_row: int) -> Array:
-    """Rows of x, y, gradient and brightness, from planes of which the first is the luma."""
+    """An `EdgePoints.table`, from planes of which the first is the luma."""
     channels, height, width = smooth.shape
     found, count = np.empty((height * width // 2 + width, 5), np.float32), 0
     power = np.zeros((3, width), np.float32)  # squared differences of the last three rows
     lean = np.zeros((2, width), np.float32)  # of the last two: positive where the edge is upright
-    is_ridge, columns = np.zeros(width, np.uint8), np.empty(width, np.int32)
+    is_ridge = np.zeros(width, np.uint8)
+    columns = np.empty(width, np.int32)
     least = np.float32(4 * threshold * threshold)
     for y in range(BORDER - 2, height - BORDER):
         above, here, below = power[(y + 2) % 3], power[y % 3], power[(y + 1) % 3]
@@ -113,9 +119,9 @@ def _ridges(smooth: Array, threshold: float, first_column: int, first_row: int) 
             before, after = (here[x - 1], here[x + 1]) if upright else (above[x], below[x])
             shift = _peak_offset(math.sqrt(before), math.sqrt(here[x]), math.sqrt(after))
             dx, dy = (shift, 0.0) if upright else (0.0, shift)
-            found[count, 0], found[count, 1] = first_column + x + dx, first_row + y + dy
-            found[count, 2], found[count, 3] = scale * gx, scale * gy
-            found[count, 4] = smooth[0, y, x] + (dx * across + dy * down) / 2
+            found[count, X], found[count, Y] = first_column + x + dx, first_row + y + dy
+            found[count, GX], found[count, GY] = scale * gx, scale * gy
+            found[count, BRIGHTNESS] = smooth[0, y, x] + (dx * across + dy * down) / 2
             count += 1
     return found[:count]
 
