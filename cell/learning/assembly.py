@@ -18,10 +18,13 @@ from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
 
-FEWEST_PIECES = 12
+FEWEST_PIECES = 12  # components; fewer are no part
 STEADY_WEIGHT = 0.75  # of an edge that may be a shadow, though no known lamp throws it
 EDGE_BIAS = 0.15  # pixels by which blur and gamma displace an edge, however many views show it
 MODEL_BIAS = 0.055  # what is left of that in the mean over all edges
+EXPOSED = 0.9  # the exposure from which an edge is on the convex hull
+MOST_MARKS = 400  # on the table, the darkest first, by which the lamps are sought
+MOSTLY_THROWN = 0.5  # the share of a chain that a lamp must throw, for all of it to be a shadow
 
 
 def empty_model(name: str) -> Model:
@@ -32,7 +35,8 @@ def empty_model(name: str) -> Model:
 
 def assemble(name: str, scan: Scan) -> Model:
     """The model of the edges that the scan has shown so far, in the base frame. It may have none."""
-    edges, eyes = _edge_components(scan), scan.key_views.eyes
+    edges = _edge_components(scan)
+    eyes = scan.key_views.eyes
     points = edges.means if edges.size else scan.focus.point + np.outer([-1, 1], np.ones(3)) * scan.focus.radius / 8
     middle = (points.min(axis=0) + points.max(axis=0)) / 2
     # Only the arm ties the model to the base, and its errors average out over the views.
@@ -40,7 +44,8 @@ def assemble(name: str, scan: Scan) -> Model:
     aim = math.hypot(scan.error.position, 0.5 * scan.error.angle * scan.focus.distance)
     scale = scan.error.position / spread
     turn = min(scan.error.angle / math.sqrt(len(eyes)), 1.3 * aim / spread)
-    bias, radius = MODEL_BIAS * scan.resolution, float(np.linalg.norm(points - middle, axis=1).max())
+    bias = MODEL_BIAS * scan.resolution
+    radius = float(np.linalg.norm(points - middle, axis=1).max())
     up = np.array([-scan.table[0], -scan.table[1], 1.0, -scan.table[2]])
     return Model(
         name=name,
@@ -70,7 +75,8 @@ def centred(model: Model, on_table: bool) -> Model:
 
 
 def _edge_components(scan: Scan) -> Components:
-    chosen, step = scan.part(), PIECE * scan.resolution
+    chosen = scan.part()
+    step = PIECE * scan.resolution
     if len(chosen) < FEWEST_PIECES:
         return Components.none()
     steady = steady_contrast(scan.key_views.views, scan.pieces, scan.matches)
@@ -79,10 +85,12 @@ def _edge_components(scan: Scan) -> Components:
     strands = find_strands(scan.pieces.means[chosen], scan.pieces.tangents[chosen], step)
     order = along_strands(scan.pieces.means[chosen], strands)
     chosen, strands = chosen[order], strands[order]
-    pieces, matches, eyes = scan.pieces.where(chosen), scan.matches.where(chosen), scan.key_views.eyes
+    pieces = scan.pieces.where(chosen)
+    matches = scan.matches.where(chosen)
+    eyes = scan.key_views.eyes
     exposure = exposure_of(pieces.means, pieces.means, scan.resolution)
     # A part casts no shadow on its own hull, and none that is a loop.
-    no_shadow = (exposure.max(axis=1) > 0.9) | is_ring(pieces.means, pieces.tangents, step)
+    no_shadow = (exposure.max(axis=1) > EXPOSED) | is_ring(pieces.means, pieces.tangents, step)
     no_shadow |= is_closed(pieces.means, strands, step)
     steady_share = (np.bincount(strands, steady[chosen] > 0) / np.bincount(strands))[strands]
     return Components(
@@ -98,11 +106,13 @@ def _edge_components(scan: Scan) -> Components:
 
 
 def _with_foot_without_shadows(scan: Scan, chosen: Array, steady: Array) -> Array:
-    step, part, foot = PIECE * scan.resolution, scan.pieces.where(chosen), scan.foot(chosen)
+    step = PIECE * scan.resolution
+    part = scan.pieces.where(chosen)
+    foot = scan.foot(chosen)
     marks = np.setdiff1d(np.flatnonzero(scan.on_table), foot)
-    darkest = marks[np.argsort(-steady[marks], kind="stable")[:400]]
+    darkest = marks[np.argsort(-steady[marks], kind="stable")[:MOST_MARKS]]
     lamps = find_lamps(part, scan.pieces.where(darkest[steady[darkest] > 0]), step)
     strands = find_strands(part.means, part.tangents, step)
     thrown = is_thrown(part, part, lamps, step) & (steady[chosen] > 0)
-    shadow = (np.bincount(strands, thrown) / np.bincount(strands))[strands] >= 0.5
+    shadow = (np.bincount(strands, thrown) / np.bincount(strands))[strands] >= MOSTLY_THROWN
     return np.concatenate([chosen[~shadow] if (~shadow).sum() >= FEWEST_PIECES else chosen, foot])

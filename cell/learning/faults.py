@@ -19,6 +19,11 @@ SAME_SIDE, LIKE_ANGLE = 0.6, 0.1  # radians between two views, and between two s
 BROKEN = 0.6  # of the usual likeness of two views
 TOO_ALIKE = "The views are too alike to fix any depth. Move the camera around the part, over 30° or more."
 OR_INVERTED = " Inverted, the poses would converge too: they must be base_from_camera."
+LEAST_BASELINE = 1e-3  # metres
+SHOWN = 0.6  # the responsibility from which a view shows a component
+FEWEST_VIEWS, FEWEST_EDGES = 4, 30  # on each side of a moment at which the part may have moved
+MOSTLY, SOMETIMES = 0.5, 0.2  # shares of one side's views that show a component
+LASTING = 0.4  # the share of the components that show on both sides, under which the part has changed
 
 
 def fault_in_poses(
@@ -29,7 +34,7 @@ def fault_in_poses(
     focus = find_focus(base_from_cameras, lens, table_z, box)
     if fault := _fault_in_axes(base_from_cameras, lens, table_z):
         return fault
-    if np.ptp(eyes, axis=0).max() < 1e-3 or (focus and focus.span < LEAST_SPAN):
+    if np.ptp(eyes, axis=0).max() < LEAST_BASELINE or (focus and focus.span < LEAST_SPAN):
         return (
             f"All {len(eyes)} views look from nearly the same place, so they have no baseline and fix no depth. "
             "Move the camera around the part, over 30° or more."
@@ -99,15 +104,16 @@ def fault_in_lens(error: FocalError) -> str | None:
 def fault_in_time(scan: Scan) -> str | None:
     """If the views before some moment show other edges than those after it, though they look from the same sides."""
     order, part = np.argsort(scan.key_views.numbers), scan.part()
-    shown, angles = scan.matches.shares[part][:, order] > 0.6, scan.angles[np.ix_(order, order)]
+    shown = scan.matches.shares[part][:, order] > SHOWN
+    angles = scan.angles[np.ix_(order, order)]
     likeness = _likeness(shown, scan.matches.ratios[part][:, order] >= 0)
-    for moment in range(4, len(order) - 3):
+    for moment in range(FEWEST_VIEWS, len(order) - FEWEST_VIEWS + 1):
         close = angles[:moment, moment:] < SAME_SIDE
         before, after = shown[:, :moment][:, close.any(axis=1)], shown[:, moment:][:, close.any(axis=0)]
-        if min(before.shape[1], after.shape[1]) >= 4:
-            then, now = before.mean(axis=1) > 0.5, after.mean(axis=1) > 0.5
-            lasting = np.count_nonzero(then & (after.mean(axis=1) > 0.2) | now & (before.mean(axis=1) > 0.2))
-            changed = min(then.sum(), now.sum()) >= 30 and lasting < 0.4 * np.count_nonzero(then | now)
+        if min(before.shape[1], after.shape[1]) >= FEWEST_VIEWS:
+            then, now = before.mean(axis=1) > MOSTLY, after.mean(axis=1) > MOSTLY
+            lasting = then & (after.mean(axis=1) > SOMETIMES) | now & (before.mean(axis=1) > SOMETIMES)
+            changed = min(then.sum(), now.sum()) >= FEWEST_EDGES and lasting.sum() < LASTING * (then | now).sum()
             if changed and _is_a_break(likeness, angles, moment):
                 return (
                     f"The part seems to have moved at about {scan.key_views.names[order[moment]]}: later views show "

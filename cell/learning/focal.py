@@ -31,10 +31,10 @@ class FocalError(NamedTuple):
 def focal_error(scan: Scan) -> FocalError:
     """One Gauss-Newton step on all poses and one focal length."""
     count = len(scan.key_views)
-    information, pull = reduced_equations(scan.key_views.views, scan.pieces, scan.matches, WITH_FOCAL)
+    information, gradient = reduced_equations(scan.key_views.views, scan.pieces, scan.matches, WITH_FOCAL)
     shared = np.column_stack([np.kron(np.eye(count), np.eye(WITH_FOCAL, POSE)), np.tile(np.eye(WITH_FOCAL)[-1], count)])
     widths = FREE * np.append(np.tile(np.repeat([scan.focus.distance, 1], 3), count), 1)
     covariance = np.linalg.inv(shared.T @ information @ shared + np.diag(widths**-2))
     # Where few edges agree across the views, many of those are outlines that slide, or chance.
     deviation = math.sqrt(covariance[-1, -1]) / max(scan.agreement(), 1e-3)
-    return FocalError(float(covariance[-1] @ (shared.T @ pull)), deviation)
+    return FocalError(float(covariance[-1] @ (shared.T @ gradient)), deviation)

@@ -21,7 +21,7 @@ from cell.learning.dressing import dressed
 from cell.learning.faults import TOO_ALIKE, fault_in_lens, fault_in_poses, fault_in_time, why_no_part
 from cell.learning.focal import focal_error
 from cell.learning.focus import LEAST_SPAN, Focus, find_focus
-from cell.learning.grouping import table_among
+from cell.learning.levels import table_among
 from cell.learning.scan import LONG_RUN, SHARP, Scan
 from cell.learning.self_check import SelfCheck, check_model
 from cell.learning.surface import with_surface
@@ -29,13 +29,22 @@ from cell.learning.table_height import fault_in_table
 from cell.learning.views import BOLD_POINTS, MAX_KEY_VIEWS, KeyViews
 from cell.mixture.model import Model
 
-FEWEST_VIEWS = 5
+FEWEST_VIEWS = 5  # two propose an edge, and the others must bear it out
 CHECKS = (10, 20, 40)  # numbers of key views at which the poses are checked, until they prove good
 AGREED, NEARLY = 0.5, 0.2  # shares of the bold edges explained, if the poses are good or only a pixel or two off
 VAGUE = 0.013  # radians by which the coarsest search lets a view be off
 ALIKE = math.radians(2.5)  # a view this near to a key view tells nothing new about depth
-SOWING = 0.3  # radians from the views that have proposed components, beyond which a view proposes its own
-SETTLING = 6  # views
+NEW_SIDE = 0.3  # radians from the views that have proposed components, beyond which a view proposes its own
+SETTLING, GROWTH = 6, 1.01  # views, and the factor on the part's edges that they must bring to count as improving
+HOLDING, SLIPPED = 0.8, 0.7  # of AGREED: from which the poses hold, and under which they are checked again at the end
+CLEARLY_BETTER = 0.15  # the agreement that a coarse correction must gain: it can also lay wrong edges together
+ADJUST_EVERY = 8  # views between bundle adjustments
+WELL_EXPLAINED = 0.7  # of the components expected: a view that shows fewer is aligned again, and never folded in
+OUTLYING = 0.3  # of the median view's share, under which a view is rejected
+SEEDS, TABLE_SEEDS = 6, 8  # about so many views propose components: once the poses hold, and once a table is found
+EARLY, PROPOSE_EVERY = 12, 3  # views: the first, which had few neighbours; and the stride of those that propose last
+GROWING_ROUNDS = 4  # each lengthens an edge by one component at both ends
+WINDOW_MARGIN = 8  # pixels around the part's box, beyond three standard deviations of the arm's error
 
 
 class Learner:
@@ -84,7 +93,7 @@ class Learner:
     @property
     def improving(self) -> bool:
         """False once six views in a row have added less than a hundredth to the part's edges."""
-        return len(self._sizes) < SETTLING + 1 or self._sizes[-1] > 1.01 * self._sizes[0]
+        return len(self._sizes) < SETTLING + 1 or self._sizes[-1] > GROWTH * self._sizes[0]
 
     def update(self, frame: Frame, edges: EdgePoints | None = None) -> None:
         """Fold in one view. `edges` are another detector's points, to be used in place of the picture."""
@@ -93,14 +102,17 @@ class Learner:
                 f"The image {frame.name} has no camera pose, and learning needs one for each. Add a poses.csv, "
                 "or pass --calibration if the poses are the flange's."
             )
-        picture, name = Picture.of(frame), frame.name or f"view {self.views}"
+        picture = Picture.of(frame)
+        name = frame.name or f"view {self.views}"
         kept = picture if edges is None else None
         if edges is None:
             edges = find_edges(picture.in_grey(), self._window(picture.lens, frame.base_from_camera))
         elif frame.lens and frame.lens != picture.lens:
             edges = edges.seen_through(frame.lens, picture.lens)
         self._key_views.add(name, frame.base_from_camera, map_edges(edges, picture.lens), SHARP, kept)
-        self.views, self._lens, self._model = self.views + 1, picture.lens, None
+        self.views = self.views + 1
+        self._lens = picture.lens
+        self._model = None
         if self._scan:
             self._extend(self._scan)
         else:
@@ -115,7 +127,7 @@ class Learner:
             raise InputError(f"Learning needs {FEWEST_VIEWS} views or more, and got {self.views}. Take 30 to 40.")
         if self._scan is None:
             raise InputError(self._fault_in_poses(self._lens) or TOO_ALIKE)
-        if not self.poses_hold or self._scan.agreement() < 0.7 * AGREED:
+        if not self.poses_hold or self._scan.agreement() < SLIPPED * AGREED:
             self._check_poses(self._scan, self._lens, last=True)
         self._polish(self._scan)
         if self._scan.table_z is None and self.box is None:
@@ -142,7 +154,7 @@ class Learner:
         if level is not None:
             self._scan = Scan(self._key_views, scan.focus, level, None)
             self._scan.error, self._scan.ceiling = scan.error, scan.ceiling
-            self._scan.sow(range(0, len(self._key_views), 1 + len(self._key_views) // 8))
+            self._scan.give_birth_in(range(0, len(self._key_views), 1 + len(self._key_views) // TABLE_SEEDS))
             self._polish(self._scan)
 
     def _window(self, lens: Lens, base_from_camera: Pose) -> tuple[slice, slice]:
@@ -158,7 +170,7 @@ class Learner:
         pixels = lens.project(np.clip(rays / rays[:, 2:], *field))
         if np.isnan(pixels).any():
             return whole
-        margin = 8 + 3 * error_in_pixels(self._scan.error, lens.focal, self._scan.focus.distance)
+        margin = WINDOW_MARGIN + 3 * error_in_pixels(self._scan.error, lens.focal, self._scan.focus.distance)
         corners = np.array([pixels.min(axis=0) - margin, pixels.max(axis=0) + margin])
         (left, top), (right, bottom) = corners.clip(0).astype(int)
         return slice(top, bottom), slice(left, right)
@@ -174,7 +186,7 @@ class Learner:
         focus = self._focus(lens) if len(key_views) >= FEWEST_VIEWS else None
         if focus and focus.span >= LEAST_SPAN and not self._fault_in_poses(lens):
             self._scan = Scan(key_views, focus, self.table_z, self.box)
-            self._scan.sow(range(len(key_views)), LONG_RUN)
+            self._scan.give_birth_in(range(len(key_views)), LONG_RUN)
         if len(key_views) > MAX_KEY_VIEWS:
             gaps = np.linalg.norm(key_views.eyes[:, None] - key_views.eyes, axis=2)
             key_views.remove(int(np.sort(gaps, axis=1)[:, 1].argmin()))
@@ -185,15 +197,16 @@ class Learner:
         if self.poses_hold:
             scan.align(view)
         gaps = scan.angles.min(axis=1)
-        if gaps[view] >= ALIKE and not self.poses_hold:
+        is_new = gaps[view] >= ALIKE
+        if is_new and not self.poses_hold:
             scan.give_birth(view, LONG_RUN)
-        elif gaps[view] >= ALIKE and scan.angles[view, self._key_views.views.sown].min(initial=math.inf) > SOWING:
+        elif is_new and scan.angles[view, self._key_views.views.has_proposed].min(initial=math.inf) > NEW_SIDE:
             scan.give_birth(view)
-        scan.round(adjust=self.poses_hold and self.views % 8 == 0)
+        scan.round(adjust=self.poses_hold and self.views % ADJUST_EVERY == 0)
         if gaps[view] < ALIKE or view == MAX_KEY_VIEWS:
             leaving = view if gaps[view] < ALIKE else int(gaps.argmin())
-            scan.retire(leaving, fold=self.poses_hold and scan.explained()[leaving] > 0.7)
-        if self.poses_hold and self.views % 8 == 0:
+            scan.retire(leaving, fold=self.poses_hold and scan.explained()[leaving] > WELL_EXPLAINED)
+        if self.poses_hold and self.views % ADJUST_EVERY == 0:
             scan.close_in()
         if self.poses_hold and (size := np.count_nonzero(~scan.on_table)):
             self._sizes.append(max([int(size), *self._sizes]))
@@ -203,43 +216,46 @@ class Learner:
 
         The least freedom is tried first: more than the poses need would let them lay different edges on one another.
         """
-        key_views, self._checked_at = self._key_views, len(self._key_views)
+        key_views = self._key_views
+        self._checked_at = len(self._key_views)
         scan.focus = self._focus(lens) or scan.focus
-        scan.box, agreement = scan.widest_box, scan.agreement()
+        scan.box = scan.widest_box
+        agreement = scan.agreement()
         if NEARLY <= agreement < AGREED and not last and len(key_views) < CHECKS[1]:
             return
         vague = VAGUE * lens.focal
         for blur in [1.0] * (agreement >= NEARLY) + [vague] + [2 * vague] * last:
-            if agreement >= (AGREED if blur == 1 else 0.8 * AGREED):
+            if agreement >= (AGREED if blur == 1 else HOLDING * AGREED):
                 break
             sparse = key_views.boldest(BOLD_POINTS if blur > 1 else 3 * BOLD_POINTS)
             trial = Scan(sparse, scan.focus, self.table_z, self.box, blur)
             trial.sharpen()
-            if trial.agreement() > agreement + (0.15 if blur > 1 else 0):
+            if trial.agreement() > agreement + (CLEARLY_BETTER if blur > 1 else 0):
                 self._scan = scan = trial.carried_to(key_views)
                 agreement = trial.agreement()
-        self.poses_hold = agreement >= 0.8 * AGREED
+        self.poses_hold = agreement >= HOLDING * AGREED
         if self.poses_hold:
             scan.round(adjust=True)
             scan.close_in()
-            scan.sow(range(0, len(key_views), max(2, len(key_views) // 6)))
+            scan.give_birth_in(range(0, len(key_views), max(2, len(key_views) // SEEDS)))
 
     def _polish(self, scan: Scan) -> None:
         scan.round(afresh=True)
-        for view in np.flatnonzero(scan.explained() < 0.7):
+        for view in np.flatnonzero(scan.explained() < WELL_EXPLAINED):
             scan.align(int(view))
         scan.round(adjust=True)
         explained = scan.explained()
-        for view in np.flatnonzero(explained < 0.3 * np.median(explained))[::-1]:
+        for view in np.flatnonzero(explained < OUTLYING * np.median(explained))[::-1]:
             if len(self._key_views) > FEWEST_VIEWS:
                 self.rejected.append(self._key_views.names[view])
                 scan.retire(int(view), fold=False)
         scan.close_in()
         # The first views had few neighbours when they came, and some views have proposed nothing yet.
-        early, silent = np.arange(1, min(len(self._key_views), 12), 3), np.flatnonzero(~self._key_views.views.sown)
-        scan.sow(np.union1d(early, silent[::3]).tolist())
+        early = np.arange(1, min(len(self._key_views), EARLY), PROPOSE_EVERY)
+        silent = np.flatnonzero(~self._key_views.views.has_proposed)
+        scan.give_birth_in(np.union1d(early, silent[::PROPOSE_EVERY]).tolist())
         scan.round(adjust=True)
-        for _ in range(4):
+        for _ in range(GROWING_ROUNDS):
             part = scan.part()
             scan.undo_gamma(part)
             scan.grow(np.concatenate([part, scan.foot(part)]))

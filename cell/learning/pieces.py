@@ -12,9 +12,21 @@ from cell.features.edge_map import walk
 from cell.geometry.vectors import Vector, along, dot, perpendiculars, row, set_row, unit, unrotate, viewpoint
 from cell.learning.views import TABLE, TAKEN, Views
 
-PIECE = 6  # pixels that a component is long
-EDGE_NOISE = 0.35  # pixels
+PIECE = 6  # pixels that a component, an edgelet, is long
+EDGE_NOISE = 0.35  # pixels: the standard deviation of an edge point, across its edge
 UNSEEN = -1.0  # the ratio of a component that is outside a picture, or end on
+TURN = 0.02  # radians by which a fitted tangent is off
+FRESH_TURN, FRESH_VARIANCE = 0.05, 2  # what one from only two views adds: radians, and times the offset's variance
+OFFSET_GATE, TURN_GATE = 2.5, 10  # for a candidate: standard deviations of its offset, and χ² of its direction
+EVEN = 2  # the likelihood ratio at which a view counts as half a detection
+PRIOR_HITS, PRIOR_VIEWS = 0.06, 0.3  # pseudo-counts: with no view nearby, the chance of detection is a fifth
+MOST_DETECTION = 0.9  # so that one miss cannot refute a component
+COARSE_BLUR = 1  # pixels of pose error from which short edgelets cannot be told apart
+DEGENERATE = 1e-4  # the weakest direction's share of the information, under which the views fix no depth
+LEAST_FITTED, LEAST_FOLDED = 0.05, 0.5  # responsibilities of a match: to enter an M-step, and to be kept for good
+OWN_EVIDENCE = 0.35  # the share of a component's evidence that no better one may have claimed
+FEWEST_SUPPORTING, SUPPORTING = 3, 0.5  # views, since any two agree; and the log likelihood ratio of such a view
+MOST_CANDIDATES = 64  # on one correspondence line
 
 
 class Pieces(NamedTuple):
@@ -55,7 +67,8 @@ class Matches(NamedTuple):
     def weighed(cls, points: Array, ratios: Array, nearness: Array) -> "Matches":
         """`nearness` (V, V) says how much one view tells about what is visible in another."""
         in_view, ratio = (ratios >= 0).astype(np.float32), np.maximum(ratios, 0)
-        detection = np.minimum(((ratio / (2 + ratio)) @ nearness + 0.06) / (in_view @ nearness + 0.3), 0.9) * in_view
+        hits = (ratio / (EVEN + ratio)) @ nearness + PRIOR_HITS
+        detection = np.minimum(hits / (in_view @ nearness + PRIOR_VIEWS), MOST_DETECTION) * in_view
         return cls(points, ratios, detection, detection * ratio / (1 - detection + detection * ratio))
 
     @property
@@ -69,23 +82,28 @@ class Matches(NamedTuple):
 
 
 @inner
-def match_one(views: Views, view: int, mean: Vector, tangent: Vector, doubt: float, met: Array) -> tuple[int, float]:
+def match_one(
+    views: Views, view: int, mean: Vector, tangent: Vector, freshness: float, met: Array
+) -> tuple[int, float]:
     """The image point that a component most likely gave in one view, and the likelihood ratio of that.
 
-    `doubt` is 0 for a fitted component, and 1 for one that rests on two views.
+    `freshness` is 0 for a fitted component, and 1 for one that rests on two views.
     """
     point, nx, ny, foreshortening = project_edge(views.poses[view], mean, tangent)
-    focal, x, y = views.pinholes[view, 0], point[0] / point[2], point[1] / point[2]
-    u, v = x * focal + views.pinholes[view, 1], y * focal + views.pinholes[view, 2]
+    focal, cx, cy = row(views.pinholes, view)
+    x, y = point[0] / point[2], point[1] / point[2]
+    u, v = x * focal + cx, y * focal + cy
     if not (foreshortening > END_ON and 0 < u < views.cells.shape[2] and 0 < v < views.cells.shape[1]):
         return 0, UNSEEN
     blur = views.blur[view]
-    variance, turning = (EDGE_NOISE**2 + blur**2) * (1 + 2 * doubt), turn_variance(foreshortening, 0.02 + 0.05 * doubt)
-    reach, best, best_ratio = 0.5 + 2.5 * math.sqrt(variance), 0, 0.0
+    variance = (EDGE_NOISE**2 + blur**2) * (1 + FRESH_VARIANCE * freshness)
+    turning = turn_variance(foreshortening, TURN + FRESH_TURN * freshness)
+    reach = 0.5 + OFFSET_GATE * math.sqrt(variance)
+    best, best_ratio = 0, 0.0
     for i in range(walk(views.cells[view], u - reach * nx, v - reach * ny, u + reach * nx, v + reach * ny, met)):
         edge = views.points[view, met[i]]
         turn = edge.nx * ny - edge.ny * nx
-        if turn * turn < 10 * turning:
+        if turn * turn < TURN_GATE * turning:
             offset = ((edge.x - x) * edge.nx + (edge.y - y) * edge.ny) * focal
             ratio = edge.rarity * edge_density(offset, variance, turn, turning)
             if ratio > best_ratio:
@@ -95,15 +113,16 @@ def match_one(views: Views, view: int, mean: Vector, tangent: Vector, doubt: flo
 
 @inner
 def piece_length(blur: float) -> int:
-    """Vague poses cannot tell short pieces apart."""
-    return PIECE if blur < 1 else 2 * PIECE
+    """Pixels of image edge that one component takes, if the poses are `blur` pixels off."""
+    return PIECE if blur < COARSE_BLUR else 2 * PIECE
 
 
 @kernel
 def match_all(views: Views, means: Array, tangents: Array, first_view: int) -> tuple[Array, Array]:
     """`match_one` for each component in each view from the first given: the points, and their ratios."""
     shape = len(means), len(views.poses) - first_view
-    points, ratios, met = np.empty(shape, np.uint16), np.empty(shape, np.float32), np.empty(64, np.uint16)
+    points, ratios = np.empty(shape, np.uint16), np.empty(shape, np.float32)
+    met = np.empty(MOST_CANDIDATES, np.uint16)
     for column in range(shape[1]):
         for i in range(len(means)):
             points[i, column], ratios[i, column] = match_one(
@@ -144,16 +163,17 @@ def add_match(sums: Array, views: Views, view: int, point: int, mean: Vector, sh
 def solve_piece(sums: Array, mean: Vector, tangent: Vector) -> tuple[Vector, Vector, float]:
     """Equation 18 across the tangent; the tangent that lies in all sight planes; the mean's worst deviation."""
     a, b = perpendiculars(tangent)
-    pull_a = dot(row(sums, 0), a), dot(row(sums, 1), a), dot(row(sums, 2), a)
-    pull_b = dot(row(sums, 0), b), dot(row(sums, 1), b), dot(row(sums, 2), b)
-    aa, ab, bb = dot(pull_a, a), dot(pull_a, b), dot(pull_b, b)
+    sums_a = dot(row(sums, 0), a), dot(row(sums, 1), a), dot(row(sums, 2), a)
+    sums_b = dot(row(sums, 0), b), dot(row(sums, 1), b), dot(row(sums, 2), b)
+    aa, ab, bb = dot(sums_a, a), dot(sums_a, b), dot(sums_b, b)
     weakest = (aa + bb) / 2 - math.sqrt((aa - bb) ** 2 / 4 + ab * ab)
-    if weakest <= 1e-4 * (aa + bb):
+    if weakest <= DEGENERATE * (aa + bb):
         return mean, tangent, math.inf
-    goal, determinant = (sums[0, 3], sums[1, 3], sums[2, 3]), aa * bb - ab * ab
-    u, v = (dot(goal, a) - dot(pull_a, mean)) / determinant, (dot(goal, b) - dot(pull_b, mean)) / determinant
+    goal = (sums[0, 3], sums[1, 3], sums[2, 3])
+    determinant = aa * bb - ab * ab
+    u, v = (dot(goal, a) - dot(sums_a, mean)) / determinant, (dot(goal, b) - dot(sums_b, mean)) / determinant
     mean = along(along(mean, a, bb * u - ab * v), b, aa * v - ab * u)
-    u, v = -dot(pull_a, tangent) / determinant, -dot(pull_b, tangent) / determinant
+    u, v = -dot(sums_a, tangent) / determinant, -dot(sums_b, tangent) / determinant
     return mean, unit(along(along(tangent, a, bb * u - ab * v), b, aa * v - ab * u)), 1 / math.sqrt(weakest)
 
 
@@ -166,7 +186,7 @@ def fit_all(views: Views, pieces: Pieces, points: Array, shares: Array) -> Array
             sums[j // 4, j % 4] = pieces.folded[i, j // 4, j % 4]
         mean = row(pieces.means, i)
         for view in range(points.shape[1]):
-            if shares[i, view] > 0.05:
+            if shares[i, view] > LEAST_FITTED:
                 add_match(sums, views, view, points[i, view], mean, shares[i, view])
         mean, tangent, deviations[i] = solve_piece(sums, mean, row(pieces.tangents, i))
         set_row(pieces.means, i, mean)
@@ -183,7 +203,7 @@ def claim(views: Views, view: int, point: int, reach: int, mark: int) -> None:
 
 
 @kernel
-def share_out(views: Views, order: Array, points: Array, gains: Array, on_table: Array, least: float) -> Array:
+def assign_points(views: Views, order: Array, points: Array, gains: Array, on_table: Array, least: float) -> Array:
     """Let each image point support one component, best first. Returns the evidence that each is left with."""
     for view in range(len(views.poses)):
         claims = views.claims[view]
@@ -191,13 +211,14 @@ def share_out(views: Views, order: Array, points: Array, gains: Array, on_table:
             claims[k] &= TABLE
     left = np.zeros(len(points))
     for i in order:
-        rivals, whole, own, own_views = TAKEN if on_table[i] else TAKEN | TABLE, 0.0, 0.0, 0
+        rivals = TAKEN if on_table[i] else TAKEN | TABLE
+        whole, own, own_views = 0.0, 0.0, 0
         for view in range(points.shape[1]):
             whole += gains[i, view]
             if gains[i, view] <= 0 or not views.claims[view, points[i, view]] & rivals:
                 own += gains[i, view]
-                own_views += gains[i, view] > 0.5
-        if own >= max(least, 0.35 * whole) and own_views >= 3:
+                own_views += gains[i, view] > SUPPORTING
+        if own >= max(least, OWN_EVIDENCE * whole) and own_views >= FEWEST_SUPPORTING:
             left[i] = own
             for view in range(points.shape[1]):
                 if gains[i, view] > 0:
@@ -209,5 +230,5 @@ def share_out(views: Views, order: Array, points: Array, gains: Array, on_table:
 def fold_view(views: Views, view: int, pieces: Pieces, points: Array, shares: Array) -> None:
     """Add a view's matches to the sums for good."""
     for i in range(len(points)):
-        if shares[i, view] > 0.5:
+        if shares[i, view] > LEAST_FOLDED:
             add_match(pieces.folded[i], views, view, points[i, view], row(pieces.means, i), shares[i, view])

@@ -9,9 +9,10 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cell.core.arrays import Array
-from cell.learning.grouping import find_strands, table_among
+from cell.learning.grouping import find_strands
+from cell.learning.levels import counts_within, table_among
 from cell.learning.pieces import PIECE
-from cell.learning.scan import LONG_RUN, TABLE_DOUBT, Scan
+from cell.learning.scan import LONG_RUN, ON_TABLE, TABLE_DOUBT, Scan
 
 SOUND = 25.0  # the evidence of a component that is no chance
 SURVEYED = 6  # views that propose a survey's components
@@ -22,6 +23,9 @@ RIM = 6  # pixels by which a stand reaches beyond the part, on every side
 MEASURED = 0.5  # of the doubt, within which a stand's top is stated; a step of the part lies there only by chance
 EXPLAINED = 0.85  # the agreement from which no bold edges are left for another height
 BESIDE = 0.3  # of the view's radius, within which edges below the table are the part's or its shadow's
+PART_PERCENTILE = 98  # of the components, in each direction: the others may be strays
+SHORTEST_CHAIN = 3  # components; chance matches float alone
+CROWDED = 0.15  # of the fullest level's components, from which a level counts
 
 
 class _Survey(NamedTuple):
@@ -33,12 +37,11 @@ def fault_in_table(scan: Scan) -> str | None:
     """If the edges show the table at another height than was given. A box overrules them."""
     if scan.table_z is None or scan.bounds is not None:
         return None
-    pieces, doubt = scan.pieces, TABLE_DOUBT * scan.focus.distance
+    pieces = scan.pieces
+    doubt = TABLE_DOUBT * scan.focus.distance
     flat = scan.on_table & (np.abs(pieces.tangents[:, 2]) < LEVEL) & (scan.evidence > SOUND)
-    marks, part = (
-        pieces.means[flat & (scan.space.heights(pieces.means) > -2 * scan.resolution)],
-        pieces.means[scan.part()],
-    )
+    marks = pieces.means[flat & (scan.space.heights(pieces.means) > -ON_TABLE * scan.resolution)]
+    part = pieces.means[scan.part()]
     is_marked = len(marks) >= 2 * FEWEST
     if is_marked and scan.agreement() >= EXPLAINED:
         return None
@@ -63,7 +66,8 @@ def _surround(marks: Array, part: Array, scan: Scan) -> bool:
         return False
     angles = np.arange(8) * np.pi / 4
     sides = np.array([np.cos(angles), np.sin(angles)])
-    beyond = marks[:, :2] @ sides > np.percentile(part[:, :2] @ sides, 98, axis=0) + RIM * scan.resolution
+    extents = np.percentile(part[:, :2] @ sides, PART_PERCENTILE, axis=0)
+    beyond = marks[:, :2] @ sides > extents + RIM * scan.resolution
     return bool(beyond.any(axis=0).all())
 
 
@@ -71,10 +75,10 @@ def _survey(scan: Scan) -> _Survey:
     """The sound components that the boldest edges give at the scan's poses, wherever they lie."""
     trial = Scan(scan.key_views.boldest(), scan.focus, None, None)
     trial.key_views.views.poses[:] = scan.key_views.views.poses
-    trial.sow(range(0, len(scan.key_views), 1 + len(scan.key_views) // SURVEYED), LONG_RUN)
+    trial.give_birth_in(range(0, len(scan.key_views), 1 + len(scan.key_views) // SURVEYED), LONG_RUN)
     means, tangents, _ = trial.pieces.where(trial.evidence > SOUND)
     strands = find_strands(means, tangents, PIECE * scan.resolution)
-    joined = np.bincount(strands)[strands] >= 3  # chance matches float alone
+    joined = np.bincount(strands)[strands] >= SHORTEST_CHAIN
     return _Survey(means[joined], np.abs(tangents[joined, 2]) < LEVEL)
 
 
@@ -104,9 +108,10 @@ def _higher_table(survey: _Survey, part: Array, scan: Scan, is_bare: bool) -> fl
 
 
 def _lowest_level(heights: Array, scan: Scan) -> float | None:
-    heights, band = np.sort(heights), ON_A_LEVEL * scan.resolution
-    company = np.searchsorted(heights, heights + band) - np.arange(len(heights))
-    crowded = np.flatnonzero(company >= max(FEWEST, 0.15 * company.max(initial=0)))
+    heights = np.sort(heights)
+    band = ON_A_LEVEL * scan.resolution
+    company = counts_within(heights, band)
+    crowded = np.flatnonzero(company >= max(FEWEST, CROWDED * company.max(initial=0)))
     if not len(crowded):
         return None
     return float(np.median(heights[crowded[0] : np.searchsorted(heights, heights[crowded[0]] + 2 * band)]))

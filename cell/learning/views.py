@@ -10,9 +10,11 @@ from cell.features.edge_map import POINT, EdgeMap
 from cell.features.picture import Picture
 from cell.geometry.pose import Pose
 
-MAX_KEY_VIEWS = 64
-BOLD_POINTS = 1600
-FREE, TABLE, TAKEN = 0, 1, 2
+FREE, TABLE, TAKEN = 0, 1, 2  # the bits of `Views.claims`
+MAX_KEY_VIEWS = 64  # bounds the memory, and the time that a view takes
+BOLD_POINTS = 1600  # of a view: few enough to be matched while its pose is far off
+SPARE = 1.4  # times the points of the view that outgrows it, so that the stack is seldom copied
+DARK = 10  # grey levels added to a brightness, so that noise in the dark stays small
 
 
 class Views(NamedTuple):
@@ -29,7 +31,7 @@ class Views(NamedTuple):
     """For each point, bits that say what explains it: TABLE, TAKEN by a component, or neither."""
     blur: Array
     """Pixels by which each pose may still be off."""
-    sown: Array
+    has_proposed: Array
     """Whether each view has proposed components from all its edges."""
 
 
@@ -48,14 +50,14 @@ class KeyViews:
         self.edge_shift = 0.0
         """As in `Model`. The points have been moved back by it."""
         self._stack = Views(
-            np.zeros((rows, 1), POINT),
-            np.zeros(rows, np.int64),
-            np.zeros((rows, 1, 1), np.uint16),
-            np.zeros((rows, 3)),
-            np.zeros((rows, 4, 4)),
-            np.zeros((rows, 1), np.uint8),
-            np.zeros(rows),
-            np.zeros(rows, bool),
+            points=np.zeros((rows, 1), POINT),
+            counts=np.zeros(rows, np.int64),
+            cells=np.zeros((rows, 1, 1), np.uint16),
+            pinholes=np.zeros((rows, 3)),
+            poses=np.zeros((rows, 4, 4)),
+            claims=np.zeros((rows, 1), np.uint8),
+            blur=np.zeros(rows),
+            has_proposed=np.zeros(rows, bool),
         )
 
     def __len__(self) -> int:
@@ -81,14 +83,15 @@ class KeyViews:
         self, name: str, base_from_camera: Pose, edge_map: EdgeMap, blur: float, picture: Picture | None = None
     ) -> None:
         """Put a view in the next row."""
-        index, count, (height, width) = len(self), len(edge_map.points), edge_map.cells.shape
+        index, count = len(self), len(edge_map.points)
+        height, width = edge_map.cells.shape
         self._stack = stack = self._stack._replace(
-            points=_roomy(self._stack.points, index, (count,), 1.4),
-            claims=_roomy(self._stack.claims, index, (count,), 1.4),
+            points=_roomy(self._stack.points, index, (count,), SPARE),
+            claims=_roomy(self._stack.claims, index, (count,), SPARE),
             cells=_roomy(self._stack.cells, index, (height, width), 1),
         )
         stack.points.view(np.uint8)[index, : edge_map.points.nbytes] = edge_map.points.view(np.uint8)
-        stack.counts[index], stack.claims[index], stack.sown[index] = count, FREE, False
+        stack.counts[index], stack.claims[index], stack.has_proposed[index] = count, FREE, False
         stack.cells[index, height:] = stack.cells[index, :, width:] = 0
         stack.cells[index, :height, :width] = edge_map.cells
         stack.pinholes[index] = edge_map.focal, edge_map.cx, edge_map.cy
@@ -133,8 +136,8 @@ def _roomy(stack: Array, used: int, shape: tuple[int, ...], spare: float) -> Arr
 
 @inner
 def relative_slope(edge: Any) -> float:
-    """Contrast over brightness, with an offset that tames the darkest greys. It is 0 if the brightness is unknown."""
-    return edge.contrast / (edge.brightness + 10) if edge.brightness else 0.0
+    """Contrast over brightness. It is 0 if the brightness is unknown."""
+    return edge.contrast / (edge.brightness + DARK) if edge.brightness else 0.0
 
 
 @kernel

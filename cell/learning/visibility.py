@@ -10,14 +10,20 @@ from cell.core.kernel import kernel
 from cell.geometry.vectors import dot, minus, perpendiculars, row, unit
 from cell.mixture.directions import DIRECTIONS
 
-AROUND, ALONG = 0.3, 0.8  # visibility changes quickly around an edge, and slowly along it
+AROUND, ALONG = 0.3, 0.8  # radians: visibility changes quickly around an edge, and slowly along it
 PRIOR_WEIGHT = 0.03  # in views
+HIDDEN_PRIOR, EXPOSED_GAIN = 0.15, 0.65  # the chance of detection where no view looked; and more on the convex hull
+GAIN = 1.1  # on the smoothed chance, since responsibilities stay under 1
+FEW_SIDES, FLOOR_SLOPE, MOST_FLOOR = 0.2, 4, 0.7  # the least chance on the hull rises from this share of the views
+ON_HULL, DEEP = 2, 10  # pixels within which a point is on the hull; times that, from which it is not exposed
+HULL_POINTS = 2000  # more change the hull little
+SAME_SIDE = 0.25  # radians within which a view counts for a direction
 
 
 def exposure_of(means: Array, part: Array, resolution: float) -> Array:
     """(N, len(DIRECTIONS)): 1 where a ray leaves the convex hull of the `part` at once, and 0 if it has far to go."""
-    faces = ConvexHull(part[:: len(part) // 2000 + 1], qhull_options="QJ").equations
-    return _exposure(means, faces, np.ascontiguousarray(DIRECTIONS.T), 2 * resolution)
+    faces = ConvexHull(part[:: len(part) // HULL_POINTS + 1], qhull_options="QJ").equations
+    return _exposure(means, faces, np.ascontiguousarray(DIRECTIONS.T), ON_HULL * resolution)
 
 
 def detection_table(
@@ -31,7 +37,7 @@ def detection_table(
 
 def scanned_directions(towards: Array) -> Array:
     """How many of these unit vectors lie near each of DIRECTIONS."""
-    return np.exp((DIRECTIONS @ towards.T - 1) / 0.25**2).sum(axis=1)
+    return np.exp((DIRECTIONS @ towards.T - 1) / SAME_SIDE**2).sum(axis=1)
 
 
 @kernel
@@ -41,7 +47,7 @@ def _exposure(means: Array, faces: Array, directions: Array, tolerance: float) -
         for face in range(len(faces)):
             x, y, z = row(faces, face)
             depth = max(-dot((x, y, z), row(means, i)) - faces[face, 3] - tolerance, 0.0) + 0.05 * tolerance
-            for d in range(directions.shape[1] if depth < 10 * tolerance else 0):
+            for d in range(directions.shape[1] if depth < DEEP * tolerance else 0):
                 rate = x * directions[0, d] + y * directions[1, d] + z * directions[2, d]
                 exposure[i, d] = max(exposure[i, d], min(0.5 * rate * tolerance / depth, 1.0))
     return exposure
@@ -53,7 +59,8 @@ def _smooth(
 ) -> Array:
     count = directions.shape[1]
     table = np.empty((len(means), count))
-    local, sums = np.empty((3, count), np.float32), np.empty((2, count), np.float32)
+    local = np.empty((3, count), np.float32)
+    hits, weights = np.empty(count, np.float32), np.empty(count, np.float32)
     for i in range(len(means)):
         tangent = row(tangents, i)
         a, b = perpendiculars(tangent)
@@ -62,23 +69,25 @@ def _smooth(
             local[2, d] = dot(direction, tangent) / ALONG
             width = AROUND * math.sqrt(1.001 - dot(direction, tangent) ** 2)
             local[0, d], local[1, d] = dot(direction, a) / width, dot(direction, b) / width
-            sums[0, d], sums[1, d] = PRIOR_WEIGHT * (0.15 + 0.65 * exposure[i, d]), PRIOR_WEIGHT
+            hits[d], weights[d] = PRIOR_WEIGHT * (HIDDEN_PRIOR + EXPOSED_GAIN * exposure[i, d]), PRIOR_WEIGHT
         for view in range(len(eyes)):
             if in_view[i, view]:
                 towards = unit(minus(row(eyes, view), row(means, i)))
                 width = AROUND * math.sqrt(1.001 - dot(towards, tangent) ** 2)
                 x, y = np.float32(dot(towards, a) / width), np.float32(dot(towards, b) / width)
-                z, share, one = np.float32(dot(towards, tangent) / ALONG), np.float32(shares[i, view]), np.float32(1)
+                z = np.float32(dot(towards, tangent) / ALONG)
+                share, one = np.float32(shares[i, view]), np.float32(1)
                 for d in range(count):
                     u, v, w = local[0, d] - x, local[1, d] - y, local[2, d] - z
                     near = one / (one + u * u + v * v + w * w)
-                    sums[0, d] += near * near * near * share
-                    sums[1, d] += near * near * near
+                    hits[d] += near * near * near * share
+                    weights[d] += near * near * near
         # An edge on the hull that showed from many sides vanished from the others only because of the light.
         # One that showed from few may be the outline of a round surface.
         seen = 0.0
         for view in range(len(eyes)):
             seen += shares[i, view] / len(eyes)
+        floor = min(FLOOR_SLOPE * (seen - FEW_SIDES), MOST_FLOOR)
         for d in range(count):
-            table[i, d] = max(min(1.1 * sums[0, d] / sums[1, d], 1.0), min(4 * (seen - 0.2), 0.7) * exposure[i, d])
+            table[i, d] = max(min(GAIN * hits[d] / weights[d], 1.0), floor * exposure[i, d])
     return table
