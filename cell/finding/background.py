@@ -24,6 +24,7 @@ TEXTURED = math.log(2.5 * SMOOTH)  # from here on, a shadow is known by the text
 DEEPEST_SHADE = -0.8  # the log of the share of light that a shadow leaves
 RESTLESS = 2.5  # times the least deviation of brightness, from which a faint part could pass unnoticed
 SETTLED = 4  # images for which a changed cell must stay as it is, to become background
+BRIGHTNESS, BLUE, RED, TEXTURE = range(4)  # a cell's looks
 
 
 def looks_of(pixels: Array) -> Array:
@@ -54,14 +55,14 @@ class Background:
     @property
     def restless(self) -> Array:
         """The cells that vary so much that a change may not show."""
-        brightness, texture = self._pooled[..., 0] / NOISE[0] ** 2, self._pooled[..., 3] / NOISE[3] ** 2
+        brightness, texture = (self._pooled[..., look] / NOISE[look] ** 2 for look in (BRIGHTNESS, TEXTURE))
         # On a smooth background a part's edges stand out, even if its brightness does not.
-        return (texture > 1) | (brightness > np.where(self._means[..., 3] > TEXTURED, 1, RESTLESS**2))
+        return (texture > 1) | (brightness > np.where(self._means[..., TEXTURE] > TEXTURED, 1, RESTLESS**2))
 
     def changed(self, looks: Array) -> Array:
         """1 for the cells that differ, other than by a shadow or by the camera's exposure."""
-        gains = np.sort(looks[::4, ::4, 0] - self._means[::4, ::4, 0], axis=None)
-        self._means[..., 0] += gains[len(gains) // 2]
+        gains = np.sort(looks[::4, ::4, BRIGHTNESS] - self._means[::4, ::4, BRIGHTNESS], axis=None)
+        self._means[..., BRIGHTNESS] += gains[len(gains) // 2]
         return _changed(looks, self._means, self._pooled)
 
     def learn(self, looks: Array, things: Array, covered: Array) -> None:
@@ -69,7 +70,8 @@ class Background:
         self._images += 1
         rate = 1 / min(self._images, MEMORY)
         _learn(looks, self._last, things, covered, rate, self._means, self._variances, self._steady_for)
-        self._pooled, self._last = cv2.blur(self._variances, (POOL, POOL)), looks
+        self._pooled = cv2.blur(self._variances, (POOL, POOL))
+        self._last = looks
 
 
 def _filled(looks: Array, covered: Array) -> Array:
@@ -88,9 +90,9 @@ def _looks(colours: Array, steps: Array) -> Array:
             if colours.shape[2] == 3:
                 luma, blue, red = luma_and_chroma(luma, 1.0 * colours[y, x, 1], 1.0 * colours[y, x, 2])
             light = luma + DARK
-            looks[y, x, 0] = math.log(light)
-            looks[y, x, 1], looks[y, x, 2] = blue / light, red / light
-            looks[y, x, 3] = math.log(steps[y, x] / light + SMOOTH)
+            looks[y, x, BRIGHTNESS] = math.log(light)
+            looks[y, x, BLUE], looks[y, x, RED] = blue / light, red / light
+            looks[y, x, TEXTURE] = math.log(steps[y, x] / light + SMOOTH)
     return looks
 
 
@@ -99,7 +101,8 @@ def _changed(looks: Array, means: Array, variances: Array) -> Array:
     changed = np.zeros(looks.shape[:2], np.uint8)
     for y in range(looks.shape[0]):
         for x in range(looks.shape[1]):
-            shaded = means[y, x, 3] > TEXTURED and DEEPEST_SHADE < looks[y, x, 0] - means[y, x, 0] < 0
+            gain = looks[y, x, BRIGHTNESS] - means[y, x, BRIGHTNESS]
+            shaded = means[y, x, TEXTURE] > TEXTURED and DEEPEST_SHADE < gain < 0
             for k in range(1 if shaded else 0, 4):
                 residual = looks[y, x, k] - means[y, x, k]
                 changed[y, x] |= residual * residual > GATE**2 * (variances[y, x, k] + NOISE[k] ** 2)

@@ -21,6 +21,7 @@ UNCONFIRMED = 0.8  # the most probability that a live cell gives a part that it 
 INSIDE = 0.04  # of an image's height: a point that is nearer to its border does not count as shown
 FLAT = 0.8  # the correlation from which two views show the same picture on the table
 SAMPLES = 1200  # cells of a part
+SILHOUETTE_MARGIN, BORDER_MARGIN = 2, 3  # cells: taken in around the part, and left out along an image's border
 
 
 def solid_of(sighting: Sighting, models: Mapping[str, Model]) -> Array:
@@ -84,8 +85,9 @@ def is_flat(frames: Sequence[Frame], solid: Array, table_z: float) -> bool:
     pair = Parallax.between(Salience.of(one), Salience.of(other))
     if top - table_z < pair.least_height * grid.pitch:
         return False
-    silhouette = grown(filled_hull(cast(grid.cells(solid), one.eye), grid.shape), 2)
-    if not len(cells := some_of(silhouette & ~grown(~(one.shown & other.shown), pair.reach + 3), SAMPLES)):
+    silhouette = grown(filled_hull(cast(grid.cells(solid), one.eye), grid.shape), SILHOUETTE_MARGIN)
+    unshown = grown(~(one.shown & other.shown), pair.reach + BORDER_MARGIN)
+    if not len(cells := some_of(silhouette & ~unshown, SAMPLES)):
         return False
     shifts = cells_of(disc(pair.reach)) - pair.reach
     places = cv2.perspectiveTransform(cells[None].astype(float), pair.warp) + shifts[:, None]

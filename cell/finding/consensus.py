@@ -31,7 +31,8 @@ class Look(NamedTuple):
 
 def consensus(looks: Sequence[Look]) -> Estimate:
     """In the last view's camera. The looks are in the order in which they were taken."""
-    symmetry, found = looks[0].fit.model.symmetry, [estimate(look.fit, look.frame) for look in looks]
+    symmetry = looks[0].fit.model.symmetry
+    found = [estimate(look.fit, look.frame) for look in looks]
     turns = [look.last_from_camera for look in looks]
     poses = [turn @ own.camera_from_part for turn, own in zip(turns, found, strict=True)]
     last = poses[-1]
@@ -44,7 +45,8 @@ def consensus(looks: Sequence[Look]) -> Estimate:
             for turn, own in zip(turns, found, strict=True)
         ]
     )
-    is_stated, nudge, rows = all(look.frame.arm_error for look in looks), _nudge(looks[-1]), []
+    is_stated = all(look.frame.arm_error for look in looks)
+    nudge, rows = _nudge(looks[-1]), []
     for factor, chance in (AS_STATED if is_stated else UNSTATED).items():
         evidence, means, covariances = _by_moment(steps, in_images + factor**2 * of_arm, nudge)
         # Seen from the last camera, the result is off by that camera's own error too.
@@ -73,11 +75,12 @@ def _nudge(look: Look) -> Array:
 def _by_moment(steps: Array, covariances: Array, nudge: Array) -> tuple[Array, Array, Array]:
     """With no nudge, then with one before each later view: the log probability, the last pose and its covariance."""
     information = np.linalg.inv(covariances)
-    pulls = np.matvec(information, steps)
-    common = (np.linalg.slogdet(information)[1].sum() - (pulls * steps).sum()) / 2
-    before, before_covariance, before_evidence = _running(information, pulls)
-    since, since_covariance, since_evidence = (column[::-1] for column in _running(information[::-1], pulls[::-1]))
-    gap, gap_covariance = before[:-1] - since[1:], before_covariance[:-1] + since_covariance[1:] + nudge
+    gradients = np.matvec(information, steps)
+    common = (np.linalg.slogdet(information)[1].sum() - (gradients * steps).sum()) / 2
+    before, before_covariance, before_evidence = _running(information, gradients)
+    since, since_covariance, since_evidence = (column[::-1] for column in _running(information[::-1], gradients[::-1]))
+    gap = before[:-1] - since[1:]
+    gap_covariance = before_covariance[:-1] + since_covariance[1:] + nudge
     gap_information = np.linalg.inv(gap_covariance)
     link = (np.linalg.slogdet(gap_information)[1] - (np.matvec(gap_information, gap) * gap).sum(axis=1)) / 2
     gain = since_covariance[1:] @ gap_information
@@ -89,8 +92,8 @@ def _by_moment(steps: Array, covariances: Array, nudge: Array) -> tuple[Array, A
     )
 
 
-def _running(information: Array, pulls: Array) -> tuple[Array, Array, Array]:
+def _running(information: Array, gradients: Array) -> tuple[Array, Array, Array]:
     """The product of the first one, two and more beliefs: its mean, its covariance, and the log of its mass."""
-    covariances, totals = np.linalg.inv(information.cumsum(axis=0)), pulls.cumsum(axis=0)
+    covariances, totals = np.linalg.inv(information.cumsum(axis=0)), gradients.cumsum(axis=0)
     means = np.matvec(covariances, totals)
     return means, covariances, (np.linalg.slogdet(covariances)[1] + (means * totals).sum(axis=1)) / 2

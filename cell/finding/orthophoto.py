@@ -23,6 +23,9 @@ BLACK = 12.0  # grey levels added before the logarithm, so that noise in the dar
 AROUND = 0.04  # metres around an open region, so that a thing on its border is seen whole
 OPPONENT = np.array([[1, 1, 1], [1.5, 0, -1.5], [-0.75, 1.5, -0.75]], np.float32) / 3
 """From the logarithms of blue, green and red to brightness and two hues. Shade changes the first alone."""
+COVER_MARGIN, MOST_COVER_SLACK = 2, 4  # cells around a known thing: always, and at most for the arm's error
+LEAST_DROP = 0.05  # of the camera's height: a point nearer to its level is cast as if from there
+ANTIALIAS = 0.8  # pixels of blur before resampling
 
 
 @dataclass(frozen=True)
@@ -102,7 +105,8 @@ class Orthophoto:
             return None
         assert frame.base_from_camera
         colours, shown = _resampled(frame, grid, span[1])
-        eye, arm = grid.cells(frame.base_from_camera.translation), frame.arm_error or HOBBY_ARM
+        eye = grid.cells(frame.base_from_camera.translation)
+        arm = frame.arm_error or HOBBY_ARM
         slack = math.hypot(arm.position / grid.pitch, arm.angle * eye[2])
         covered = np.zeros(grid.shape, bool)
         for points in (*known, *map(np.array, region.fixtures if region else ())):
@@ -113,7 +117,8 @@ class Orthophoto:
             for height in (0, region.rim / grid.pitch):
                 inside = filled_hull(cast(np.add(corners, (0, 0, height)), eye), grid.shape)
                 covered |= ~inside | ~np.pad(inside[1:-1, 1:-1], 1)
-        return cls(colours, shown, grown(covered, 2 + min(2 * slack, 4)), eye, slack, span[1] / grid.pitch)
+        covered = grown(covered, COVER_MARGIN + min(2 * slack, MOST_COVER_SLACK))
+        return cls(colours, shown, covered, eye, slack, span[1] / grid.pitch)
 
     @cached_property
     def open(self) -> Array:
@@ -138,7 +143,7 @@ class Orthophoto:
 
 def cast(cells: Array, eye: Array) -> Array:
     """Where the rays from an eye through (..., 3) points meet the table, as (..., 2) columns and rows."""
-    drop = np.maximum(eye[2] - cells[..., 2:], 0.05 * eye[2])
+    drop = np.maximum(eye[2] - cells[..., 2:], LEAST_DROP * eye[2])
     return np.asarray(eye[:2] + (cells[..., :2] - eye[:2]) * eye[2] / drop)
 
 
@@ -210,11 +215,12 @@ def _resampled(frame: Frame, grid: Grid, own_pitch: float) -> tuple[Array, Array
     scale = min(2 * CELLS_ACROSS * own_pitch / grid.pitch / frame.lens.width, 1.0)
     lens = frame.lens.resized(max(round(frame.lens.width * scale), 1), max(round(frame.lens.height * scale), 1))
     image = cv2.resize(frame.image, (lens.width, lens.height), interpolation=cv2.INTER_AREA)
-    image = cv2.GaussianBlur(image, (0, 0), 0.8)
+    image = cv2.GaussianBlur(image, (0, 0), ANTIALIAS)
     rows, columns = grid.shape
     nodes = np.meshgrid(*((np.arange(-1, size // NODE + 1) + 0.5) * NODE - 0.5 for size in (columns, rows)))
     points = frame.base_from_camera.inverse().apply(grid.points(np.stack(nodes, axis=-1)))
-    pixels, distances = lens.project(points), np.linalg.norm(points, axis=-1)
+    pixels = lens.project(points)
+    distances = np.linalg.norm(points, axis=-1)
     usual = own_pitch * CELLS_ACROSS * lens.focal / lens.width
     # Beyond the image's corners, distortion can fold a point back inside.
     ahead = np.hypot(points[..., 0], points[..., 1]) < points[..., 2] * math.hypot(lens.width, lens.height) / lens.focal

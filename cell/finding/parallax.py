@@ -15,10 +15,9 @@ from cell.finding.salience import Salience, smooth_fit
 
 LEAST_BASELINE = 0.2  # cells by which two views shift a point against each other, for each cell of its height
 LEAST_OVERLAP = 400  # cells
-MOST_PARTNERS = 3
+MOST_PARTNERS = 3  # that one view is compared with
 BLURS = (6.0, 3.0, 1.5, 0.8)  # cells, from coarse to fine
-ROUNDS = 4
-SAMPLES = 2500
+ROUNDS, SAMPLES = 4, 2500  # of the alignment: Gauss-Newton steps at each blur, and cells
 INDEPENDENT = 60  # how many measurements the samples count as
 FLATTEST = 0.004  # of brightness: any less contrast is noise
 ALIKE = 0.55  # the correlation from which the table's texture has been matched
@@ -26,6 +25,11 @@ LEAST_DIFFERENCE = 0.035  # of the colours' logarithms
 SOFTENING = 0.8  # cells of blur, which evens out their sharpness
 BLUR_SHARE = 0.3  # of the contrast nearby: two views differ so much in sharpness
 LIGHT_CHANGE = 12.0  # cells over which the light may change between views, as in the arm's soft shadow
+MOST_LIGHT_CHANGE = 0.1  # of the colours' logarithms, so that a thing does not pass for light
+CHANNEL_WEIGHTS = np.array([1, 2, 2], np.float32)  # light changes the hues less than the brightness
+MEDIAN_TO_VARIANCE = 2.2  # for the squares of a Gaussian
+OUTLIER = 4  # the χ² at which a cell counts half in the alignment
+BAND = 4  # the ratio of the coarsest to the finest scale in the texture that is aligned
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,11 +51,12 @@ class Parallax:
     def between(cls, one: Salience, other: Salience) -> Parallax:
         """The views must have open cells in common."""
         shared = cells_of(one.photo.open & other.photo.open)
-        warp, doubt = _aligned(one, other)
-        size, flags = one.blobs.shape[::-1], cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
+        warp, uncertainty = _aligned(one, other)
+        size = one.blobs.shape[::-1]
+        flags = cv2.WARP_INVERSE_MAP | cv2.INTER_LINEAR
         ours, theirs = one.photo.colours, cv2.warpPerspective(other.photo.colours, warp, size, flags=flags)
         both = one.photo.open & (cv2.warpPerspective(other.photo.open * np.uint8(255), warp, size, flags=flags) == 255)
-        reach = 1 + round(2 * doubt)
+        reach = 1 + round(2 * uncertainty)
         compared = both & ~grown(~both, reach)
         differing = _differing(ours, theirs, compared, reach) if compared.any() else compared
         least_height = (reach + 2) / baseline(one.photo, other.photo, shared.mean(axis=0))
@@ -80,7 +85,8 @@ def telling_pairs(views: Sequence[Salience]) -> list[tuple[Salience, Salience]]:
     """Few pairs that between them compare all that two views show from different directions."""
     pairs: list[tuple[Salience, Salience]] = []
     for view in views:
-        left, partners = view.photo.open, [other for pair in pairs if view in pair for other in pair]
+        left = view.photo.open
+        partners = [other for pair in pairs if view in pair for other in pair]
         middle = cells_of(left).mean(axis=0)
         for partner in (other for other in partners if other is not view):
             left = left & ~partner.photo.open
@@ -99,13 +105,14 @@ def _differing(ours: Array, theirs: Array, compared: Array, reach: int) -> Array
     """Where either view's colour is outside the range of the other's within reach, once their light is the same."""
     ours, theirs = (cv2.GaussianBlur(colours, (0, 0), SOFTENING) for colours in (ours, theirs))
     theirs += smooth_fit(ours - theirs, compared, *cv2.split((ours + theirs) / 2))
-    theirs += local_mean(np.clip(ours - theirs, -0.1, 0.1), compared, LIGHT_CHANGE)
-    (our_low, our_high), (low, high) = ((cv2.erode(c, disc(reach)), cv2.dilate(c, disc(reach))) for c in (ours, theirs))
+    theirs += local_mean(np.clip(ours - theirs, -MOST_LIGHT_CHANGE, MOST_LIGHT_CHANGE), compared, LIGHT_CHANGE)
+    our_low, our_high = cv2.erode(ours, disc(reach)), cv2.dilate(ours, disc(reach))
+    low, high = cv2.erode(theirs, disc(reach)), cv2.dilate(theirs, disc(reach))
     outside = np.maximum(np.maximum(low - ours, ours - high), np.maximum(our_low - theirs, theirs - our_high))
     excess = np.maximum(outside - BLUR_SHARE * np.maximum(high - low, our_high - our_low), 0)
     noise = float(np.median(np.abs(ours - theirs)[compared, 0]))
     least = LEAST_DIFFERENCE + min(2 * noise, LEAST_DIFFERENCE)
-    return np.asarray(compared & (excess**2 @ np.array([1, 2, 2], np.float32) > least**2))
+    return np.asarray(compared & (excess**2 @ CHANNEL_WEIGHTS > least**2))
 
 
 def _aligned(one: Salience, other: Salience) -> tuple[Array, float]:
@@ -119,11 +126,13 @@ def _aligned(one: Salience, other: Salience) -> tuple[Array, float]:
     if len(cells) < LEAST_OVERLAP:
         return np.eye(3), slack
     cells = cells[np.random.default_rng(0).integers(len(cells), size=SAMPLES)]
-    middle, radius = cells.mean(axis=0), one.photo.eye[2]
+    middle = cells.mean(axis=0)
+    radius = one.photo.eye[2]
     x, y = ((cells - middle) / radius).T
     zero, unit = np.zeros(SAMPLES), np.ones(SAMPLES)
     flows = np.array([[unit, zero, x, y, zero, zero, x * x, x * y], [zero, unit, zero, zero, x, y, x * y, y * y]])
-    prior, motion = np.eye(8) / (slack + 0.5) ** 2, np.zeros(8)
+    prior = np.eye(8) / (slack + 0.5) ** 2
+    motion = np.zeros(8)
     for blur in [blur for blur in BLURS if blur <= 2 * slack] or BLURS[-1:]:
         ours, theirs = (_texture(view, mask, blur) for view, mask in zip((one, other), masks, strict=True))
         wanted = ours[cells[:, 1], cells[:, 0]]
@@ -131,10 +140,11 @@ def _aligned(one: Salience, other: Salience) -> tuple[Array, float]:
         for _ in range(ROUNDS):
             moved = (cells + (motion @ flows).T).astype(np.float32)
             found, across, down = sampled(layers, moved[None])[0].T
-            misses, jacobian = wanted - found, flows[0] * across + flows[1] * down
-            variance = 2.2 * np.median(misses**2) + 1e-3
-            weighted = jacobian * (INDEPENDENT / SAMPLES / (variance + misses**2 / 4))
-            motion += np.linalg.solve(weighted @ jacobian.T + prior, weighted @ misses - prior @ motion)
+            residuals = wanted - found
+            jacobian = flows[0] * across + flows[1] * down
+            variance = MEDIAN_TO_VARIANCE * np.median(residuals**2) + 1e-3
+            weighted = jacobian * (INDEPENDENT / SAMPLES / (variance + residuals**2 / OUTLIER))
+            motion += np.linalg.solve(weighted @ jacobian.T + prior, weighted @ residuals - prior @ motion)
     if wanted @ found <= ALIKE * math.sqrt((wanted @ wanted) * (found @ found)):
         return np.eye(3), slack
     warp = cv2.findHomography(cells[:50].astype(np.float32), moved[:50])[0]
@@ -152,6 +162,6 @@ def _texture(view: Salience, mask: Array, blur: float) -> Array:
         side = 2 * round(1.2 * sigma) + 1
         return cv2.blur(cv2.blur(values, (side, side)), (side, side))
 
-    fine, coarse = (smooth(brightness, sigma) / (smooth(weights, sigma) + 1e-3) for sigma in (blur, 4 * blur))
+    fine, coarse = (smooth(brightness, sigma) / (smooth(weights, sigma) + 1e-3) for sigma in (blur, BAND * blur))
     band = (fine - coarse) * weights
-    return np.asarray(band / np.sqrt(np.maximum(smooth(band * band, 4 * blur), 0) + FLATTEST**2))
+    return np.asarray(band / np.sqrt(np.maximum(smooth(band * band, BAND * blur), 0) + FLATTEST**2))

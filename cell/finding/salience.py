@@ -24,8 +24,11 @@ BLOTCH = 20.0  # cells over which the table's own colour may change
 SMALLEST = 30  # cells
 PATTERN = 10  # so many blobs of one size and colour are holes or marks
 LINE_WIDTH, LINE_LENGTH = 6, 70  # cells: anything narrower and longer is a line on the table
-FIT_CELLS = 3000
-FIT_ROUNDS = 6
+SAME_COLOUR, SAME_AREA = 0.9, 3  # within which blobs are alike: a cosine, and a factor
+GRAIN = 5  # cells across the median filter that takes out fine texture
+FIT_CELLS, FIT_ROUNDS = 3000, 6  # of the reweighted fit of the table's colour
+OUTLIER, RIDGE = 4, 1e-2  # in that fit: the χ² at which a cell counts a quarter; the prior on its terms
+MAD_TO_SIGMA = 1.48  # for a Gaussian
 
 
 class Looks(NamedTuple):
@@ -68,7 +71,7 @@ class Salience:
         """`photo` must have open cells."""
         residuals = photo.colours - smooth_fit(photo.colours, photo.open)
         residuals[~photo.shown] = 0
-        smooth = cv2.medianBlur(residuals, 5)
+        smooth = cv2.medianBlur(residuals, GRAIN)
         table = photo.open & ~grown(_lengths(_scores(smooth, photo.open)) > FAINT, 2)
         blotches = local_mean(smooth, table, BLOTCH)
         residuals, smooth = residuals - blotches, smooth - blotches
@@ -79,11 +82,13 @@ class Salience:
 
     def looks(self, window: tuple[slice, slice], blob: Array) -> Looks:
         """Of a blob, given as a mask over a window that leaves room around it."""
-        scores, border = self.scores[window][blob], grown(blob, 1) & ~blob
+        scores = self.scores[window][blob]
+        border = grown(blob, 1) & ~blob
         free_border = border & self.photo.open[window]
-        slopes = _slopes(cv2.medianBlur(np.ascontiguousarray(self.residuals[window]), 5))
+        slopes = _slopes(cv2.medianBlur(np.ascontiguousarray(self.residuals[window]), GRAIN))
         slopes = cv2.dilate(slopes, disc(1))[free_border if free_border.any() else blob]
-        hues, brightness = np.hypot(scores[:, 1], scores[:, 2]), self.residuals[window][blob, 0]
+        hues = np.hypot(scores[:, 1], scores[:, 2])
+        brightness = self.residuals[window][blob, 0]
         shade = float(((brightness < 0) & (brightness > DEEPEST_SHADE) & (hues < FAINT)).mean())
         return Looks(
             size=math.log(blob.sum() / self.photo.unit**2),
@@ -107,17 +112,18 @@ def smooth_fit(colours: Array, cells: Array, *others: Array) -> Array:
     y, x = (np.linspace(-1, 1, size, dtype=np.float32) for size in cells.shape)
     fields = np.array([*(np.outer(y**j, x**i) for i in range(3) for j in range(3 - i)), *others])
     chosen = np.flatnonzero(cells)[:: np.count_nonzero(cells) // FIT_CELLS + 1]
-    terms, samples = fields.reshape(len(fields), -1)[:, chosen], colours.reshape(-1, 3)[chosen]
-    misses = samples - np.median(samples, axis=0)
+    terms = fields.reshape(len(fields), -1)[:, chosen]
+    samples = colours.reshape(-1, 3)[chosen]
+    residuals = samples - np.median(samples, axis=0)
     for _ in range(FIT_ROUNDS):
-        weighted = terms / (1 + ((misses / _scatter(misses)) ** 2).sum(axis=1) / 4) ** 2
-        weights = np.linalg.solve(weighted @ terms.T + 1e-2 * np.eye(len(terms)), weighted @ samples)
-        misses = samples - terms.T @ weights
+        weighted = terms / (1 + ((residuals / _scatter(residuals)) ** 2).sum(axis=1) / OUTLIER) ** 2
+        weights = np.linalg.solve(weighted @ terms.T + RIDGE * np.eye(len(terms)), weighted @ samples)
+        residuals = samples - terms.T @ weights
     return np.tensordot(fields, weights.astype(np.float32), (0, 0))
 
 
 def _scatter(samples: Array) -> Array:
-    return np.asarray(np.hypot(1.48 * np.median(np.abs(samples), axis=0), LEAST_SCATTER))
+    return np.asarray(np.hypot(MAD_TO_SIGMA * np.median(np.abs(samples), axis=0), LEAST_SCATTER))
 
 
 def _scores(residuals: Array, table: Array) -> Array:
@@ -141,7 +147,7 @@ def _without_lines(mask: Array) -> Array:
     """Without a mat's grid, a seam or a scratch, which would join all that lies on them."""
     thin = mask - cv2.morphologyEx(mask, cv2.MORPH_OPEN, disc(LINE_WIDTH / 2))
     _, labels, boxes, _ = cv2.connectedComponentsWithStats(cv2.dilate(thin, disc(LINE_WIDTH / 2)))  # across crossings
-    is_line = boxes[:, 2:4].max(axis=1) > LINE_LENGTH
+    is_line = boxes[:, [cv2.CC_STAT_WIDTH, cv2.CC_STAT_HEIGHT]].max(axis=1) > LINE_LENGTH
     return np.asarray(mask - thin * is_line[labels])
 
 
@@ -154,6 +160,6 @@ def _blobs(distances: Array, residuals: Array) -> Array:
     sums = np.column_stack([np.bincount(members, channel, count) for channel in residuals[labels > 0].T])
     colours = sums / np.maximum(np.linalg.norm(sums, axis=1, keepdims=True), 1e-9)
     kept = (areas >= SMALLEST) & (cores >= SMALLEST / 3)
-    alike = (colours[kept] @ colours.T > 0.9) & (areas > areas[kept, None] / 3)
+    alike = (colours[kept] @ colours.T > SAME_COLOUR) & (areas > areas[kept, None] / SAME_AREA)
     kept[kept] = alike.sum(axis=1) < PATTERN
     return np.take(kept, labels.astype(int))

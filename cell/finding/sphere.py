@@ -22,7 +22,7 @@ from cell.geometry.lens import Lens
 from cell.geometry.pose import rotation_of
 from cell.geometry.vectors import rotate, row, set_row, unit, vector
 
-SIZES_AN_OCTAVE = 4
+SIZES_AN_OCTAVE = 4  # so a template is at most 9% off in size
 MARGIN = FINE.radius + 3  # cells
 
 
@@ -42,14 +42,16 @@ class SphereMaps:
     """Size k has cells of 2 ** (k / SIZES_AN_OCTAVE) radians."""
 
     def __init__(self, edge_map: EdgeMap, picture: Picture) -> None:
-        self._edgelets, self._lens = _stereographic(edge_map.points, edge_map.focal), picture.lens
+        self._edgelets = _stereographic(edge_map.points, edge_map.focal)
+        self._lens = picture.lens
         self._pixels = np.atleast_3d(cv2.blur(picture.image, (3, 3)))
         self._maps: dict[int, SphereMap] = {}
 
     def at(self, size: int, colour_responses: Array | None) -> SphereMap:
         """The map of one size, with a model's `colour_responses` painted in."""
         if size not in self._maps:
-            cell, (corner, pixels) = 2 ** (size / SIZES_AN_OCTAVE), _cells(self._lens, size)
+            cell = 2 ** (size / SIZES_AN_OCTAVE)
+            (corner, pixels) = _cells(self._lens, size)
             responses = np.empty((HEADINGS + 2, *pixels.shape[:2]), np.uint8)
             respond(self._edgelets, corner, cell, responses[:HEADINGS])
             self._maps[size] = SphereMap(responses, _bins(self._pixels, pixels), corner, cell)
@@ -64,7 +66,8 @@ class SphereMaps:
 @lru_cache(maxsize=64)
 def _cells(lens: Lens, size: int) -> tuple[Array, Array]:
     """Where a map's first cell is, and each cell's pixel: the nearest, if it lies outside the image."""
-    rays, cell = ray_grid(lens)[0].reshape(-1, 2), 2 ** (size / SIZES_AN_OCTAVE)
+    rays = ray_grid(lens)[0].reshape(-1, 2)
+    cell = 2 ** (size / SIZES_AN_OCTAVE)
     places = rays * 2 / (1 + np.sqrt(1 + (rays * rays).sum(axis=1, keepdims=True)))
     corner = np.nanmin(places, axis=0, initial=0) - MARGIN * cell
     columns, rows = ((np.nanmax(places, axis=0, initial=0) - corner) / cell).astype(int) + MARGIN + 2
@@ -106,7 +109,8 @@ def poses_at(places: Array, distances: Array, rotations: Array, centre: Array) -
         x, y, pose = places[i, 0], places[i, 1], poses[i]
         radius = math.hypot(x, y) + 1e-12
         tilt = 2 * math.atan(radius / 2) / radius
-        towards, ray = rotation_of(-y * tilt, x * tilt, 0.0), unit((x, y, 1 - radius * radius / 4))
+        towards = rotation_of(-y * tilt, x * tilt, 0.0)
+        ray = unit((x, y, 1 - radius * radius / 4))
         for axis in range(3):
             set_row(pose.T, axis, rotate(towards, row(rotations[i].T, axis)))
         offset = rotate(pose, vector(centre))

@@ -16,14 +16,7 @@ from cell.core.kernel import inner, kernel
 from cell.core.lanes import LANES, sum_lanes
 from cell.cues.contours import choose
 from cell.features.edge_map import EdgeMap, half_turns
-from cell.finding.responses import (
-    CHANCE,
-    EDGELET,
-    HEADINGS,
-    SMALLEST_CELL,
-    respond,
-    set_edgelet,
-)
+from cell.finding.responses import CHANCE, EDGELET, FULL_RESPONSE, HEADINGS, SMALLEST_CELL, respond, set_edgelet
 from cell.geometry.pose import Pose
 from cell.geometry.vectors import rotate, row, scaled
 from cell.mixture.model import Model
@@ -31,13 +24,19 @@ from cell.mixture.symmetry import turn_about
 
 CELLS = 18  # across a part
 ALIKE = 1.6  # the ratio of sizes up to which models share maps
-YAWS, FEATURES = 48, 48
+YAWS, FEATURES = 48, 48  # templates in a turn, and edgelets in each
 LAYER = 1.5  # cells from one plane to the next
 LOWEST_RAY = 0.2  # the tangent of the least angle at which the table is searched
 CROWD = 10  # proposals in one place, so that one part cannot crowd out another
-_ELEVATIONS, _AZIMUTHS = 9, 24
+HIGHEST = 0.8  # of the camera's height: the planes stay below it
+LEAST_RESPONSE = 4  # of a peak's mean edgelet, above chance
+PEAKS = 3  # for each proposal, since many are near repeats
+UPRIGHT_SINE = 0.97  # from which an edge counts as upright
+_ELEVATIONS, _AZIMUTHS = 9, 24  # of the directions from which the visible edges are chosen
 _UPRIGHT = HEADINGS  # one more map, of the edges that point away from the camera's foot, as upright ones do
-_MARGIN = 14
+_MARGIN = 14  # cells around the maps: the farthest that a template reaches
+_YAW_STRIDE = 19  # coprime with YAWS: an order that finds a high peak early
+_HIT = np.dtype([("score", "i8"), ("yaw", "i8"), ("row", "i8"), ("column", "i8")])
 _SAMPLING = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
 
 
@@ -48,7 +47,8 @@ class Rest:
         rotation = Pose.looking_at((0, 0, 0), plane[:3]).rotation.T
         self.table_from_part = Pose.from_rotation(rotation, np.append(-(rotation @ model.centre)[:2], plane[3]))
         self.height = float(self.table_from_part.apply(model.extremes)[:, 2].max())
-        self.model, self.features = model, cache(self._features)
+        self.model = model
+        self.features = cache(self._features)
 
     @cached_property
     def spins(self) -> Array:
@@ -58,7 +58,8 @@ class Rest:
 
     def _features(self, elevation: int) -> Array:
         """(_AZIMUTHS, FEATURES, 6) means and tangents of the edges that show from each side."""
-        model, up = self.model, (elevation + 0.5) * math.pi / 2 / _ELEVATIONS
+        model = self.model
+        up = (elevation + 0.5) * math.pi / 2 / _ELEVATIONS
         features = np.zeros((_AZIMUTHS, FEATURES, 6))
         for side, around in enumerate(np.arange(_AZIMUTHS) * 2 * math.pi / _AZIMUTHS):
             towards = math.cos(up) * math.cos(around), math.cos(up) * math.sin(around), math.sin(up)
@@ -93,12 +94,13 @@ class TableMaps:
 
     def __init__(self, edge_map: EdgeMap, table_from_camera: Pose, rests: Sequence[Rest]) -> None:
         cell = math.sqrt(rests[0].model.diameter * rests[-1].model.diameter) / CELLS
-        height = min(max(rest.height for rest in rests), 0.8 * table_from_camera.translation[2])
+        height = min(max(rest.height for rest in rests), HIGHEST * table_from_camera.translation[2])
         ahead = table_from_camera.rotation[:2, 2]
         turn = Pose.from_rotvec((0, 0, -math.atan2(ahead[1], ahead[0])))
         eye = table_from_camera.translation[2] / cell
         map_from_camera = Pose.from_rotation((turn @ table_from_camera).rotation, (0, 0, eye * cell))
-        self.cell, self._camera_from_map = cell, map_from_camera.inverse().matrix
+        self.cell = cell
+        self._camera_from_map = map_from_camera.inverse().matrix
         run, _, rise = map_from_camera.rotation[:, 2]
         self._elevation = max(math.atan2(-rise, run), 2 * LOWEST_RAY)
         edgelets = _on_table(edge_map.points, edge_map.focal, map_from_camera.matrix, eye)
@@ -106,7 +108,8 @@ class TableMaps:
         if len(edgelets) and eye > 0:
             low, high = np.array([[edgelets[axis].min(), edgelets[axis].max()] for axis in "xy"], float).T
             columns, rows = (high - low).astype(int) + 2 * _MARGIN + 3
-            ground, self._corner = np.empty((HEADINGS, rows, columns), np.uint8), low - _MARGIN
+            ground = np.empty((HEADINGS, rows, columns), np.uint8)
+            self._corner = low - _MARGIN
             respond(edgelets, self._corner, 1.0, ground)
             self._layers = _layers(ground, self._corner, eye, round(max(height, 0) / cell / LAYER) + 1)
 
@@ -115,9 +118,10 @@ class TableMaps:
         if not self._layers.size:
             return np.empty((0, 4, 4)), np.empty(0)
         features = rest.features(min(int(self._elevation * 2 / math.pi * _ELEVATIONS), _ELEVATIONS - 1))
-        hits = _best_apart(_slide(self._layers, features, self.cell, 1 / math.tan(self._elevation), 3 * count), count)
+        peaks = _slide(self._layers, features, self.cell, 1 / math.tan(self._elevation), PEAKS * count)
+        hits = _best_apart(peaks, count)
         places = _places(hits, self._corner, self.cell)
-        return self._camera_from_map @ places @ rest.table_from_part.matrix, hits[:, 0] / 22 / FEATURES
+        return self._camera_from_map @ places @ rest.table_from_part.matrix, hits["score"] / FULL_RESPONSE / FEATURES
 
 
 @kernel
@@ -160,38 +164,45 @@ def _upright(ground: Array, corner: Array) -> Array:
 
 @kernel
 def _slide(layers: Array, features: Array, cell: float, run: float, count: int) -> Array:
-    """Rows of score, yaw, row and column for the `count` highest peaks. Rays advance by `run` as they fall by 1.
+    """The `count` highest peaks, of type _HIT. Rays advance by `run` as they fall by 1.
 
     Only every other yaw is slid. The yaws between are tried at the peaks.
     """
     _, _, rows, columns = layers.shape
-    flat, first, last = layers.reshape(-1), _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
-    sums, offsets = np.zeros(rows * columns, np.uint16), np.empty((YAWS, FEATURES), np.int32)
-    hits, weakest, starts = np.zeros((count, 4), np.int64), 0, np.arange(first, last, LANES)
+    flat = layers.reshape(-1)
+    first, last = _MARGIN * (columns + 1), (rows - _MARGIN) * columns - _MARGIN
+    sums = np.zeros(rows * columns, np.uint16)
+    offsets = np.empty((YAWS, FEATURES), np.int32)
+    hits: Array = np.zeros(count, _HIT)
+    weakest = 0
+    starts = np.arange(first, last, LANES)
     starts[-1] = last - LANES
     bests = np.empty(len(starts), np.int64)
     for yaw in range(YAWS):
         _lay_out(offsets[yaw], features[(_AZIMUTHS // 2 - yaw * _AZIMUTHS // YAWS) % _AZIMUTHS], yaw, cell, run, layers)
     for turn in range(0, YAWS, 2):
-        yaw = turn * 19 % YAWS  # in an order that finds a high peak early
+        yaw = turn * _YAW_STRIDE % YAWS
         for k in range(len(starts)):
             bests[k] = sum_lanes(sums[starts[k] :], flat, starts[k], offsets[yaw])
         for k in range(len(starts)):
-            least = CHANCE * FEATURES + max(hits[weakest, 0], 4 * FEATURES)
+            least = CHANCE * FEATURES + max(hits[weakest].score, LEAST_RESPONSE * FEATURES)
             for at in range(first + k * LANES, starts[k] + LANES if bests[k] > least else 0):
                 if sums[np.uintp(at)] > least and _is_peak(sums, at, columns):
-                    hits[weakest, 0], hits[weakest, 1], hits[weakest, 2] = sums[at] - CHANCE * FEATURES, yaw, at
+                    hit = hits[weakest]
+                    hit.score, hit.yaw = sums[at] - CHANCE * FEATURES, yaw
+                    hit.row, hit.column = divmod(at, columns)
                     for i in range(count):
-                        weakest = i if hits[i, 0] < hits[weakest, 0] else weakest
-                    least = max(least, CHANCE * FEATURES + hits[weakest, 0])
+                        weakest = i if hits[i].score < hits[weakest].score else weakest
+                    least = max(least, CHANCE * FEATURES + hits[weakest].score)
     for hit in hits:
-        yaw, at = hit[1], hit[2]
-        for near in range(18 if hit[0] else 0):
-            between, beside = (yaw - 1 + near // 9 * 2) % YAWS, at + (near // 3 % 3 - 1) * columns + near % 3 - 1
+        yaw, at = hit.yaw, hit.row * columns + hit.column
+        for near in range(2 * 9 if hit.score else 0):  # the yaw on each side, in 3 × 3 cells
+            between = (yaw - 1 + near // 9 * 2) % YAWS
+            beside = at + (near // 3 % 3 - 1) * columns + near % 3 - 1
             score = _sum_at(flat, min(max(beside, first), last - 1), offsets[between]) - CHANCE * FEATURES
-            if score > hit[0]:
-                hit[0], hit[1], hit[2] = score, between, beside
-        hit[2], hit[3] = divmod(hit[2], columns)
+            if score > hit.score:
+                hit.score, hit.yaw = score, between
+                hit.row, hit.column = divmod(beside, columns)
     return hits
 
 
@@ -214,7 +225,8 @@ def _lay_out(offsets: Array, features: Array, yaw: int, cell: float, run: float,
         across = min(max(round(cos * x - sin * y + run * (z - layer * LAYER)), -_MARGIN), _MARGIN)
         down = min(max(round(sin * x + cos * y), -_MARGIN), _MARGIN)
         heading = int(HEADINGS * half_turns(sin * tx + cos * ty, sin * ty - cos * tx - run * tz) + 0.5) % HEADINGS
-        offsets[k] = ((layer * maps + (_UPRIGHT if abs(tz) > 0.97 else heading)) * rows + down) * columns + across
+        heading = _UPRIGHT if abs(tz) > UPRIGHT_SINE else heading
+        offsets[k] = ((layer * maps + heading) * rows + down) * columns + across
 
 
 @inner
@@ -226,20 +238,20 @@ def _is_peak(sums: Array, at: int, columns: int) -> bool:
 @kernel
 def _best_apart(hits: Array, count: int) -> Array:
     """The best hits, without near repeats, and at most CROWD in one place."""
-    kept, chosen = np.empty((count, 4), np.int64), 0
+    kept, chosen = np.empty(count, _HIT), 0
     while chosen < count:
         best = 0
         for i in range(len(hits)):
-            best = i if hits[i, 0] > hits[best, 0] else best
-        if hits[best, 0] <= 0:
+            best = i if hits[i].score > hits[best].score else best
+        if hits[best].score <= 0:
             break
         crowd = 0
         for i in range(chosen):
-            gap = max(abs(kept[i, 2] - hits[best, 2]), abs(kept[i, 3] - hits[best, 3]))
-            crowd += CROWD if gap <= 1 and (kept[i, 1] - hits[best, 1] + 1) % YAWS <= 2 else gap < CELLS // 2
-        for j in range(4):
-            kept[chosen, j] = hits[best, j]
-        hits[best, 0], chosen = 0, chosen + (crowd < CROWD)
+            gap = max(abs(kept[i].row - hits[best].row), abs(kept[i].column - hits[best].column))
+            crowd += CROWD if gap <= 1 and (kept[i].yaw - hits[best].yaw + 1) % YAWS <= 2 else gap < CELLS // 2
+        kept[chosen] = hits[best]
+        hits[best].score = 0
+        chosen += crowd < CROWD
     return kept[:chosen]
 
 
@@ -247,8 +259,8 @@ def _best_apart(hits: Array, count: int) -> Array:
 def _places(hits: Array, corner: Array, cell: float) -> Array:
     places = np.zeros((len(hits), 4, 4))
     for i in range(len(hits)):
-        place, yaw = places[i], 2 * math.pi * hits[i, 1] / YAWS
-        place[0, 0], place[0, 1], place[0, 3] = math.cos(yaw), -math.sin(yaw), (corner[0] + hits[i, 3]) * cell
-        place[1, 0], place[1, 1], place[1, 3] = math.sin(yaw), math.cos(yaw), (corner[1] + hits[i, 2]) * cell
+        place, yaw = places[i], 2 * math.pi * hits[i].yaw / YAWS
+        place[0, 0], place[0, 1], place[0, 3] = math.cos(yaw), -math.sin(yaw), (corner[0] + hits[i].column) * cell
+        place[1, 0], place[1, 1], place[1, 3] = math.sin(yaw), math.cos(yaw), (corner[1] + hits[i].row) * cell
         place[2, 2] = place[3, 3] = 1
     return places

@@ -99,7 +99,8 @@ class Watch:
         return self._window(due if in_hand else due | blind, frame)
 
     def _has_moved(self, base_from_camera: Pose | None) -> bool:
-        before, self._base_from_camera = self._base_from_camera, self._base_from_camera or base_from_camera
+        before = self._base_from_camera
+        self._base_from_camera = before or base_from_camera
         if before is None or base_from_camera is None:
             return False
         step = before.step_to(base_from_camera)
@@ -117,7 +118,8 @@ class Watch:
         free = covered == 0
         solid = cv2.dilate(cv2.erode(changed * free, _AROUND), _AROUND, iterations=2) * free
         _, labels, stats, _ = cv2.connectedComponentsWithStats(solid)
-        due, blind, things = np.zeros(labels.shape, bool), np.zeros(labels.shape, bool), {}
+        due, blind = np.zeros(labels.shape, bool), np.zeros(labels.shape, bool)
+        things = {}
         for label, (_, _, width, height, area) in enumerate(stats[1:].tolist(), 1):
             cells = labels == label
             if max(width, height) > WIDEST * self._length * self._zoom:
@@ -164,7 +166,8 @@ def _cover(tracks: Sequence[Track], frame: Frame, shape: tuple[int, ...]) -> Arr
 
 @kernel
 def _amount_alike(cells: Array, image: Array, likeness: Array) -> float:
-    amount, side = 0.0, min(image.shape[0] / cells.shape[0], image.shape[1] / cells.shape[1])
+    amount = 0.0
+    side = min(image.shape[0] / cells.shape[0], image.shape[1] / cells.shape[1])
     for y, x in np.ndindex(cells.shape):
         if cells[y, x]:
             amount += likeness[bin_of(colour_near(image, (x + 0.5) * side - 0.5, (y + 0.5) * side - 0.5))] > 0.5
