@@ -21,6 +21,10 @@ PARALLEL = 0.8  # the cosine from which two lines stand for one contour
 WIDE = 22.0  # pixels: the neighbourhood in which a whole leg or end is missing
 ACROSS = np.array([-5.0, -2.0, 2.0, 5.0])  # pixels at which the brightness is read
 BESIDE = 3.0  # pixels outside a contour at which the model says whether it is the silhouette
+TURN = 0.05  # radians by which the pose may be turned
+CLEAR = 3  # the likelihood ratio from which a candidate is an edge
+FLAT = 0.02  # the contrast, as a log, that noise alone gives
+DEEPEST_JUMP = 50  # pixels of depth across a contour, from which more says no more
 
 
 def absent_contours(views: Sequence[View]) -> Witnesses:
@@ -29,7 +33,8 @@ def absent_contours(views: Sequence[View]) -> Witnesses:
     own = {name: np.concatenate([one[name] for one in read]) for name in read[0]}
     numbers = np.repeat(np.arange(len(read)), [len(one["found"]) for one in read])
     places, tangents, lengths = own.pop("places"), own.pop("tangents"), own.pop("lengths")
-    pixel, suspects = typical_pixel(views), np.flatnonzero(own["found"] < SUSPECT)
+    pixel = typical_pixel(views)
+    suspects = np.flatnonzero(own["found"] < SUSPECT)
     evidence = {name: values[suspects] for name, values in own.items()}
     amounts = lengths * own["detection"]
 
@@ -59,9 +64,10 @@ def absent_contours(views: Sequence[View]) -> Witnesses:
 def _read(view: View) -> dict[str, Array]:
     model, pose, fit = view.fit.model, view.pose, view.fit
     lines = choose(model.contours, pose, ALL_LINES)
-    look_in_image(lines, pose, view.sight, fit.appearance, Reach(SAMPLES, SAMPLES, 1.0, 0.05, model.edge_shift))
+    look_in_image(lines, pose, view.sight, fit.appearance, Reach(SAMPLES, SAMPLES, 1.0, TURN, model.edge_shift))
     lines = lines[(lines["count"] != UNSEEN) & (view.behind(lines["mean"]) < AROUND * view.pixel)]
-    offsets, allowed = np.abs(lines["offsets"]), view.tolerance / view.pixel
+    offsets = np.abs(lines["offsets"])
+    allowed = view.tolerance / view.pixel
     ratios = lines["ratios"] * (np.arange(CANDIDATES) < lines["count"][:, None])
 
     def found(sigma: float) -> Array:
@@ -71,20 +77,21 @@ def _read(view: View) -> dict[str, Array]:
     rays, normals = np.column_stack([lines["x"], lines["y"]]), np.column_stack([lines["nx"], lines["ny"]])
     beside = BESIDE * normals / view.sight.focal
     depths = np.array([view.depths[view.cells_of(rays + side * beside)] for side in (-1, 1)])
-    is_edge, sure = lines["component"] != OUTLINE, found(TIGHT)
+    is_edge = lines["component"] != OUTLINE
+    sure = found(TIGHT)
     levels = _levels_across(view, lines)
     evidence = {
         "found": sure,
-        "contrast": np.log(np.abs(levels[:, 1] - levels[:, 2]) + 0.02),
-        "texture": np.log(np.abs(np.diff(levels, axis=1))[:, ::2].mean(axis=1) + 0.02),
+        "contrast": np.log(np.abs(levels[:, 1] - levels[:, 2]) + FLAT),
+        "texture": np.log(np.abs(np.diff(levels, axis=1))[:, ::2].mean(axis=1) + FLAT),
         "brightness": levels.mean(axis=1),
-        "nearest": np.log(np.where(ratios > 3, offsets, SAMPLES).min(axis=1) / allowed + 0.2),
+        "nearest": np.log(np.where(ratios > CLEAR, offsets, SAMPLES).min(axis=1) / allowed + 0.2),
         "found_within": np.maximum(sure, _sureness(3 * (ratios * (offsets < allowed)).sum(axis=1) / (2 * allowed))),
         "moved": np.log1p((ratios * (offsets > allowed)).max(axis=1)),
         "crowd": lines["count"] / CANDIDATES,
         "detection": lines["detection"],
         "outer": 1.0 * (depths.max(axis=0) == FAR),
-        "jump": np.log1p(np.minimum(np.abs(depths[0] - depths[1]) / view.pixel, 50)),
+        "jump": np.log1p(np.minimum(np.abs(depths[0] - depths[1]) / view.pixel, DEEPEST_JUMP)),
         "hollow": _of_edges(view.skin.hollowness, lines),
         "breadth": _of_edges(model.breadth, lines),
         "weight": _of_edges(model.edge_components.weights, lines),

@@ -35,6 +35,8 @@ CLEAR, FAINT = 1.2, 0.7  # clarities from which a fit is firm, and from which it
 ASTRAY = 0.25  # of the clarity of the better views: with less, the part is hidden in a view, or has moved
 CLEAREST = 15.0  # the likelihood ratio beyond which a line is no better found
 IN_VIEW = 0.3  # the share of the contour that an image must show
+SLIDING = Polishing(lines=0, sigma=1.2, stride=1.0, edge_shift=0.0)  # a shift alone, which needs no lines
+BETTER_VIEWS = 80  # the percentile of the clarities that stands for the better views
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,7 +113,7 @@ def _align(model: Model, searches: Sequence[Search], table_z: float | None) -> A
     if not (tried := _fits(model, searches, placing, LINES)):
         return None
     clarities = {number: fit.contours.clarity for number, fit in tried.items()}
-    least = ASTRAY * np.percentile(list(clarities.values()), 80)
+    least = ASTRAY * np.percentile(list(clarities.values()), BETTER_VIEWS)
     fits = {i: placing.steadied(fit, searches[i].frame) for i, fit in tried.items() if clarities[i] >= least}
     clarity = float(np.mean([clarities[number] for number in fits]))
     return Alignment(placing, scale_error, fits, clarity, copies, len(tried) - len(fits))
@@ -134,7 +136,8 @@ def _spread(searches: Sequence[Search], most: int) -> list[Search]:
 
 def _look_alikes(model: Model) -> Array:
     """(N, 4, 4) turns after which the model fills about the same box. A search may have missed what they hide."""
-    still, box = np.eye(4)[None], model.principal_box
+    still = np.eye(4)[None]
+    box = model.principal_box
     turns = [*still, *flipped(model, still), *spun(model, still, SPINS)]
     for k, axis in enumerate(box.rotation.T):
         if np.ptp(np.delete(model.principal_extents, k)) < SAME * model.diameter:
@@ -157,14 +160,15 @@ def _fits(model: Model, searches: Sequence[Search], placing: Placing, lines: int
     """In each view that shows the part. With a `reach` in pixels the placing is only a start; without, a belief."""
     fits = {}
     for number, search in enumerate(searches):
-        sight, pose = search.sight, placing.in_view(search.frame)
+        sight = search.sight
+        pose = placing.in_view(search.frame)
         if model.centre_at(pose)[2] < model.diameter / 2:
             continue
         covariance = placing.covariance_in(search.frame)
         by_arm = 3 * math.sqrt(covariance[0, 0] + covariance[1, 1]) * sight.focal / pose[2, 3]
         widest = max(reach, min(by_arm, 2 * SLIDE), NUDGE)
         appearance = first_appearance(model.contours, model.colour_components, pose, sight)
-        start = slide(model.contours, pose, sight, appearance, widest, Polishing(0, 1.2, 1.0, 0.0))
+        start = slide(model.contours, pose, sight, appearance, widest, SLIDING)
         covariance += inverse(weakly_near(model, start, FREE if reach else HELD).information)
         fit = fit_pose(model, sight, start, Prior(pose, inverse(covariance)), None, lines, NUDGE + bool(reach))
         if np.count_nonzero(fit.lines["count"] != UNSEEN) > IN_VIEW * len(fit.lines):

@@ -68,7 +68,8 @@ def best_views(shown: Array, directions: Array, needs: Array, taken: Array, fewe
 
     Once no need can be met, the direction farthest from the others is added, until there are `fewest`.
     """
-    chosen, needs, nearness = list[int](), needs.astype(float), (directions @ taken.T).max(axis=1, initial=-1)
+    chosen, needs = list[int](), needs.astype(float)
+    nearness = (directions @ taken.T).max(axis=1, initial=-1)
     while len(chosen) < most and (nearness < DISTINCT).any():
         gains = np.where(nearness < DISTINCT, shown @ needs.clip(0) ** 2, -1)
         if gains.max() <= 0 and len(chosen) >= fewest:

@@ -71,11 +71,13 @@ def sites_of(heard: Mapping[str, Testimony], pixel: float, views: int) -> Sites:
 
 def find_differences(views: Sequence[View]) -> tuple[list[Difference], list[Difference]]:
     """The sure ones and the doubtful ones, each with the plainest first."""
-    pixel, heard = typical_pixel(views), hear(gather(views), judges())
+    pixel = typical_pixel(views)
+    heard = hear(gather(views), judges())
     sites = sites_of(heard, pixel, len(views))
     odds = judges()["site"].log_odds(sites.evidence)
     places, odds = sites.places[odds > DOUBT], odds[odds > DOUBT]
-    clusters, sure, doubtful = clusters_of(places, ONE_PLACE * pixel), list[Difference](), list[Difference]()
+    clusters = clusters_of(places, ONE_PLACE * pixel)
+    sure, doubtful = list[Difference](), list[Difference]()
     for cluster in dict.fromkeys(clusters[np.argsort(-odds, kind="stable")].tolist()):
         members = clusters == cluster
         (sure if odds[members].max() > FAIL else doubtful).append(_described(places[members], heard, pixel, len(views)))
@@ -88,7 +90,8 @@ def _described(sites: Array, heard: Mapping[str, Testimony], pixel: float, views
         there = (odds > HEARD) & (tree.query(some.places)[0] < AROUND * pixel)
         amounts[kind] = np.bincount(some.views, there * some.lengths * expit(odds), views)
     whole = amounts["absent"] + amounts["foreign"]
-    absent, middle = amounts["absent"].sum() / whole.sum(), sites.mean(axis=0)
+    absent = amounts["absent"].sum() / whole.sum()
+    middle = sites.mean(axis=0)
     longest = np.linalg.svd(sites - middle, full_matrices=False)[2][0]
     return Difference(
         "missing" if absent > MOSTLY else "extra" if absent < 1 - MOSTLY else "changed",

@@ -30,6 +30,9 @@ POOLED = [
     *("contrast", "unsteady", "reshaped", "sided", "lopsided", "tinted", "glitter"),
 ]
 INSIDE_FIRST = 3  # times its contrast, in choosing points: outside the silhouette most edges are the table's
+FAR_FROM_EDGES = 20  # pixels from the model's edges, from which more says no more
+UNVOTED_WEIGHT = 0.3  # in a mean, of an edge with no votes; one with votes adds their square
+PRIOR_WEIGHT = 1e3  # of zero, in a mean over the whole part
 
 
 def foreign_edges(views: Sequence[View]) -> Witnesses:
@@ -46,7 +49,7 @@ def foreign_edges(views: Sequence[View]) -> Witnesses:
     evidence |= {
         "raised": np.log1p(heights.clip(0) / pixel) * evidence["is_off"],
         "sunk": np.log1p((-heights).clip(0) / pixel) * evidence["is_off"],
-        "from_edges": np.log1p(np.minimum(skin.from_edges(places) / pixel, 20)),
+        "from_edges": np.log1p(np.minimum(skin.from_edges(places) / pixel, FAR_FROM_EDGES)),
         "bend": np.sqrt(skin.bends(places).clip(0)),
         "shade": np.sqrt(skin.shade(places, views[0].up)),
         "upright": np.abs(np.einsum("ni,ni->n", tangents, normals)),
@@ -54,7 +57,7 @@ def foreign_edges(views: Sequence[View]) -> Witnesses:
         "height": np.log1p(views[0].heights(places).clip(0) / pixel),
     }
     ones = np.ones(len(places))
-    sure = 0.3 + evidence["votes"].clip(0) ** 2
+    sure = UNVOTED_WEIGHT + evidence["votes"].clip(0) ** 2
     for title, reach in ("near", NEAR), ("around", AROUND):
         near = Neighbours.of(places, places, reach * pixel)
         evidence[f"{title}_amount"] = np.log(near.total(ones)) - evidence["shown"]
@@ -62,9 +65,8 @@ def foreign_edges(views: Sequence[View]) -> Witnesses:
         evidence |= {f"{title}_{name}": mean for name, mean in zip(POOLED, means, strict=True)}
     spread = near.means(np.einsum("ni,nj->ijn", tangents, tangents).reshape(9, -1), sure)
     evidence["turning"] = 1 - (spread**2).sum(axis=0)
-    usual = {
-        f"usually_{name}": (evidence[name] @ sure) / (sure.sum() + 1e3) for name in ("reshaped", "unsteady", "sunk")
-    }
+    total = sure.sum() + PRIOR_WEIGHT
+    usual = {f"usually_{name}": (evidence[name] @ sure) / total for name in ("reshaped", "unsteady", "sunk")}
     usual |= {"busy": np.log1p(len(places) / len(views)), "views": np.log(len(views))}
     usual |= {"from_cad": skin.model.from_cad}
     evidence |= {name: ones * value for name, value in usual.items()}
@@ -81,18 +83,23 @@ def _located(number: int, views: Sequence[View], owns: Sequence[Array], thick: S
     """One view's foreign edge points that lie somewhere in space, and not on the table."""
     view = views[number]
     rays, points, surface = _rays(view, owns[number])
-    votes, misses = np.zeros((*rays.depths.shape, len(SLOPES)), np.float32), np.zeros(rays.depths.shape, np.float32)
+    votes = np.zeros((*rays.depths.shape, len(SLOPES)), np.float32)
+    misses = np.zeros(rays.depths.shape, np.float32)
     for other, own, cells in zip(views, owns, thick, strict=True):
         if other is not view:
             vote(rays, other.pose, other.edge_map._replace(cells=cells), own, other.depths, votes, misses)
-    scores, each = np.where(np.isnan(rays.depths), NOWHERE, votes.max(axis=2) + misses), np.arange(len(points))
-    table, scores[:, 0] = scores[:, 0].copy(), NOWHERE
+    scores = np.where(np.isnan(rays.depths), NOWHERE, votes.max(axis=2) + misses)
+    each = np.arange(len(points))
+    table = scores[:, 0].copy()
+    scores[:, 0] = NOWHERE
     is_on = np.abs(rays.depths - surface[:, None]) < view.tolerance
     best = (scores + PREFERENCE * is_on).argmax(axis=1)
     # An edge on the part that no other view bears out is taken to lie on its surface.
     inside = np.isfinite(surface)
     best[inside & (scores[each, best] < LEAST_VOTES)] = DEPTHS // 2
-    depths, slopes, won = rays.depths[each, best], SLOPES[votes[each, best].argmax(axis=1)], scores[each, best]
+    depths = rays.depths[each, best]
+    slopes = SLOPES[votes[each, best].argmax(axis=1)]
+    won = scores[each, best]
 
     def lead_over(rivals: Array) -> Array:
         return _squashed(won - scores.max(axis=1, where=rivals, initial=UNLIKELY))
@@ -130,7 +137,8 @@ def _rays(view: View, own: Array) -> tuple[Rays, Array, Array]:
     points, surface, nearest = points[chosen], surface[chosen], nearest[chosen]
     in_camera = np.column_stack([points["x"], points["y"], np.ones(len(points))])
     normals = np.column_stack([points["nx"], points["ny"], -points["nx"] * points["x"] - points["ny"] * points["y"]])
-    across, rays = np.cross(normals, in_camera) @ view.pose[:3, :3], in_camera @ view.pose[:3, :3]
+    across = np.cross(normals, in_camera) @ view.pose[:3, :3]
+    rays = in_camera @ view.pose[:3, :3]
     table = -view.heights(view.eye) / np.minimum(rays @ view.up, -1e-9)
     middles = np.where(np.isfinite(surface), surface, nearest + REACH * view.pixel / 2)
     depths = middles[:, None] + (np.arange(DEPTHS) - DEPTHS // 2) * view.pixel

@@ -88,8 +88,10 @@ class Inspector:
             return Examination()
         if expected is not None:
             alignment = alignment.turned_towards(expected)
-        views, numbers = self.views_of(alignment, images), [numbers[i] for i in alignment.fits]
-        due, shown = self.coverage.due(views[0].up), self.coverage.shown(views)
+        views = self.views_of(alignment, images)
+        numbers = [numbers[i] for i in alignment.fits]
+        due = self.coverage.due(views[0].up)
+        shown = self.coverage.shown(views)
         directions = self.coverage.towards(np.array([view.eye for view in views]))
         best = sorted(best_views(shown, directions, WANTED * due, directions[:0], MOST_VIEWS, MOST_VIEWS))
         used = {numbers[i]: views[i] for i in best}
@@ -102,7 +104,8 @@ class Inspector:
 
     def conclude(self, examinations: Sequence[Examination]) -> Inspection:
         """The verdict on one part, which may have been turned between the examinations."""
-        name, found = self.model.name, [one for one in examinations if one.alignment]
+        name = self.model.name
+        found = [one for one in examinations if one.alignment]
         if not found:
             return Inspection(name, "unsure", self.tolerance, (f"No {name} was found.",))
         views = {number: view for one in found for number, view in one.views.items()}

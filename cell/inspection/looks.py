@@ -20,7 +20,8 @@ def looks_of(views: Sequence[View], places: Array, tangents: Array, normals: Arr
     `unsteady` is the change in contrast, `reshaped` that in the profile's shape, `sided` the change that follows the
     side from which the edge is seen, and `lopsided` how much more one flank changes than the other.
     """
-    steps, sideways = ACROSS * typical_pixel(views), np.cross(normals, tangents)
+    steps = ACROSS * typical_pixel(views)
+    sideways = np.cross(normals, tangents)
     colours = np.array([profiles(places, tangents, normals, steps, view.pose, view.sight) for view in views])
     towards = np.array([view.eye - places for view in views])
     towards /= np.linalg.norm(towards, axis=2, keepdims=True)
@@ -40,11 +41,13 @@ def looks_of(views: Sequence[View], places: Array, tangents: Array, normals: Arr
     levels = logs.mean(axis=(2, 3))
     logs -= logs.mean(axis=2, keepdims=True)
     grey = logs.mean(axis=3)
-    usual, hue = mean(grey), mean(logs - grey[..., None])
+    usual = mean(grey)
+    hue = mean(logs - grey[..., None])
     energy = (usual**2).mean(axis=1) + FLAT**2
     gains = (grey * usual).mean(axis=2) / energy
     left = np.sqrt(((grey - gains[..., None] * usual) ** 2).mean(axis=2) / energy)
-    sides, swings = np.einsum("vni,ni->vn", towards, sideways), gains - mean(gains)
+    sides = np.einsum("vni,ni->vn", towards, sideways)
+    swings = gains - mean(gains)
     sides -= mean(sides)
     drift = mean(sides[..., None] * (grey - usual)) / np.sqrt(mean(sides**2) + 0.02)[:, None]
     halves = np.sort([np.abs(grey - usual)[..., half].std(axis=2) for half in (np.s_[:3], np.s_[4:])], axis=0)

@@ -21,16 +21,17 @@ from cell.finding.fit import Fit, weakly_near
 from cell.geometry.frame import HOBBY_ARM, Frame
 from cell.geometry.pose import Pose
 
-WIDE = 3.0, 0.3  # priors that only keep the equations solvable: diameters and radians of pose, and the scale
+WIDE_POSE, WIDE_SCALE = 3.0, 0.3  # priors that only keep the equations solvable; the first in diameters and radians
 SCALES = 0.5, 2.0  # the least and the greatest
 TABLE_ERROR = 0.001  # metres, of its stated height
 OUTLIER = 12.0  # χ² of a view's pose at which it counts half
 MISFIT = 2.0  # times that a fit errs more than it states, on a part that may differ from its model
-ROUNDS = 5
+ROUNDS = 5  # of reweighted Gauss-Newton
 SHAKES, SHAKE_VIEWS = 2 ** np.arange(-5, 4, 0.5), 5  # factors on the arm's stated error, and the views that tell them
 SHARED = 0.3  # of an arm's error, the share that all views have in common
 EDGE_BIAS = 0.4  # pixels by which light, blur and sharpening change the part's width in all views alike
 EXACT = 1e-14 * np.eye(6)  # the covariance of an arm that states no error
+SCALE = 6  # the index of the scale among the unknowns, after a step of the pose
 
 
 class Placing(NamedTuple):
@@ -58,12 +59,13 @@ class Placing(NamedTuple):
         turn = Pose.from_rotation(part_from_turned[:3, :3], part_from_turned[:3, 3] * self.scale)
         return self._replace(base_from_part=self.base_from_part @ turn)
 
-    def miss(self, frame: Frame, camera_from_part: Array) -> tuple[Array, Array]:
+    def residual(self, frame: Frame, camera_from_part: Array) -> tuple[Array, Array]:
         """The step from `in_view` to a fit, and the 6×7 derivative of `in_view` by a step in the base and the scale."""
-        expected, jacobian = self.in_view(frame), np.zeros((6, 7))
+        expected = self.in_view(frame)
+        jacobian = np.zeros((6, 7))
         camera_from_base = expected[:3, :3] @ self.base_from_part.rotation.T
         jacobian[:3, :3], jacobian[3:, 3:6] = camera_from_base / self.scale, camera_from_base
-        jacobian[:3, 6] = -expected[:3, 3] / self.scale
+        jacobian[:3, SCALE] = -expected[:3, 3] / self.scale
         return Pose(expected).step_to(Pose(camera_from_part)), jacobian
 
     def covariance_in(self, frame: Frame) -> Array:
@@ -86,19 +88,20 @@ def adjusted(
     """
     if not fits:
         return placing, None
-    model, seen = fits[0].model, [fit.camera_from_part for fit in fits]
+    model = fits[0].model
+    seen = [fit.camera_from_part for fit in fits]
     covariances = np.array([_covariance(fit) for fit in fits])
     arms = np.array(list(map(_arm_covariance, frames, seen)))
-    belief = np.diag([*np.diag(weakly_near(model, np.eye(4), WIDE[0]).information), WIDE[1] ** -2])
+    belief = np.diag([*np.diag(weakly_near(model, np.eye(4), WIDE_POSE).information), WIDE_SCALE**-2])
     for done in range(ROUNDS):
-        residuals, jacobians = map(np.array, zip(*map(placing.miss, frames, seen), strict=True))
+        residuals, jacobians = map(np.array, zip(*map(placing.residual, frames, seen), strict=True))
         if done > 1 and len(fits) >= SHAKE_VIEWS:
             placing = placing._replace(shake=_likeliest_shake(residuals, covariances, arms))
         weights = np.linalg.inv(covariances + placing.shake**2 * arms)
         if done:
             weights /= 1 + np.einsum("ni,nij,nj->n", residuals, weights, residuals)[:, None, None] / OUTLIER
         information = belief + np.einsum("nia,nij,njb->ab", jacobians, weights, jacobians)
-        gradient = belief[6] * (1 - placing.scale) + np.einsum("nia,nij,nj->a", jacobians, weights, residuals)
+        gradient = belief[SCALE] * (1 - placing.scale) + np.einsum("nia,nij,nj->a", jacobians, weights, residuals)
         if table_z is not None and len(fits) == 1:
             lowest = (model.extremes @ placing.base_from_part.rotation[2]).min()
             slope = np.array([0, 0, 1, 0, 0, 0, lowest]) / TABLE_ERROR
@@ -106,15 +109,16 @@ def adjusted(
             information += np.outer(slope, slope)
             gradient += slope * gap / TABLE_ERROR
         step = np.linalg.solve(information, gradient)
-        scale = float(np.clip(placing.scale + step[6], *SCALES))
+        scale = float(np.clip(placing.scale + step[SCALE], *SCALES))
         placing = placing._replace(base_from_part=placing.base_from_part.stepped(step[:6]), scale=scale)
-    error = math.sqrt(np.linalg.inv(information)[6, 6])
-    return placing, math.hypot(error, _scale_bias(placing, frames[0], fits)) if error < WIDE[1] / 3 else None
+    error = math.sqrt(np.linalg.inv(information)[SCALE, SCALE])
+    return placing, math.hypot(error, _scale_bias(placing, frames[0], fits)) if error < WIDE_SCALE / 3 else None
 
 
 def _scale_bias(placing: Placing, frame: Frame, fits: Sequence[Fit]) -> float:
     """The error of a scale that no number of views averages out."""
-    model, distance = fits[0].model, np.median([fit.centre[2] for fit in fits])
+    model = fits[0].model
+    distance = np.median([fit.centre[2] for fit in fits])
     across = model.diameter * fits[0].sight.focal / distance
     arm = SHARED * placing.shake * (frame.arm_error or HOBBY_ARM).position
     return math.hypot(model.scale_error, EDGE_BIAS / across, arm / distance)

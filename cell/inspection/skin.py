@@ -15,6 +15,7 @@ PATCH = 24  # points that make the surface around a place
 RASTER = 200  # pixels across the part, in testing what it hides
 LOWEST = 0.34  # the sine of the least elevation of a camera or a lamp
 GRAZING = 0.2  # the cosine below which a lamp hardly lights a surface
+LIFT = 1.5  # raster pixels by which a point is raised, so that its own face does not hide it
 
 
 def sky_of(up: Array) -> Array:
@@ -38,14 +39,15 @@ class Skin:
 
     def unhidden(self, points: Array, normals: Array, directions: Array) -> Array:
         """(len(directions), N): whether the way is free from each point of the surface."""
-        surface, centre, pixel = self.model.surface, self.model.centre, self.model.diameter / RASTER
-        return unhidden(
-            surface.vertices - centre, surface.faces, points + 1.5 * pixel * normals - centre, directions, pixel
-        )
+        surface, centre = self.model.surface, self.model.centre
+        pixel = self.model.diameter / RASTER
+        lifted = points + LIFT * pixel * normals
+        return unhidden(surface.vertices - centre, surface.faces, lifted - centre, directions, pixel)
 
     def shade(self, places: Array, up: Array) -> Array:
         """Of the lamps that could light the surface by each place, the share under which the part would shade it."""
-        nearest, sky = self._tree.query(places)[1], sky_of(up)
+        nearest = self._tree.query(places)[1]
+        sky = sky_of(up)
         facing = sky @ self.normals[nearest].T > GRAZING
         hidden = ~self.unhidden(self.points[nearest], self.normals[nearest], sky)
         return (facing & hidden).sum(axis=0) / (facing.sum(axis=0) + 1)

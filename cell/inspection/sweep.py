@@ -21,6 +21,7 @@ TURN = 0.08  # radians of error in its direction, from the spacing of SLOPES and
 DARK = 12.0  # grey levels added before taking logs
 BURNT = 250.0  # the grey level from which a channel is clipped
 HIDDEN = 14.0  # pixels behind the model's surface up to which a point may show, in a hollow that the model lacks
+TURN_GATE = 0.12  # the squared sine between an edge and a projection, beyond which it cannot match: 20°
 
 
 class Rays(NamedTuple):
@@ -42,7 +43,8 @@ def vote(rays: Rays, pose: Array, edge_map: EdgeMap, own: Array, surface: Array,
     `surface` holds the model's depths. An edge that is the model's `own` says nothing either way.
     """
     points, cells, focal, cx, cy = edge_map
-    eye, missed = transform(pose, vector(rays.eye)), log_likelihood_ratio(DETECTION, 0.0)
+    eye = transform(pose, vector(rays.eye))
+    missed = log_likelihood_ratio(DETECTION, 0.0)
     cosines, sines = np.cos(SLOPES), np.sin(SLOPES)
     for i in range(len(rays.rays)):
         ray, across = rotate(pose, row(rays.rays, i)), rotate(pose, row(rays.across, i))
@@ -65,7 +67,7 @@ def vote(rays: Rays, pose: Array, edge_map: EdgeMap, own: Array, surface: Array,
             for m in range(len(SLOPES)):
                 nx, ny = cosines[m] * first[0] + sines[m] * second[0], cosines[m] * first[1] + sines[m] * second[1]
                 sine, squared = nx * edge.ny - ny * edge.nx, nx * nx + ny * ny
-                if sine * sine < 0.12 * squared and squared > (END_ON * point[2]) ** 2:
+                if sine * sine < TURN_GATE * squared and squared > (END_ON * point[2]) ** 2:
                     length = math.sqrt(squared)
                     density = edge_density(offset, SCATTER**2, sine / length, turn_variance(length / point[2], TURN))
                     votes[i, j, m] += log_likelihood_ratio(DETECTION, edge.rarity * density) - missed

@@ -22,6 +22,7 @@ from cell.inspection.skin import Skin
 FINEST = 6.0  # pixels to a tolerance, beyond which an image is binned: the judges know no finer ones
 FAR = 1024.0  # metres: the depth where the model is not
 REACH = 24  # pixels from the model's surface within which differences are sought
+SMALLEST_IMAGE = 100  # pixels that binning leaves of its shorter side
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +51,7 @@ class View:
         """The image, binned if its pixels are far finer than the tolerance."""
         picture = Picture.of(self.frame)
         factor = np.ceil(self.tolerance * picture.lens.focal / self.fit.centre[2] / FINEST)
-        return picture.binned(int(min(factor, max(min(picture.image.shape[:2]) // 100, 1))))
+        return picture.binned(int(min(factor, max(min(picture.image.shape[:2]) // SMALLEST_IMAGE, 1))))
 
     @cached_property
     def sight(self) -> Sight:
