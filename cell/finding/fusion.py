@@ -16,6 +16,7 @@ from cell.cues.lines import OUTLINE, UNSEEN, aim_all
 from cell.estimation.linear import inverse
 from cell.estimation.priors import arm_covariance, in_axes
 from cell.estimation.solver import Prior
+from cell.finding.confirming import second_direction
 from cell.finding.consensus import Look, consensus
 from cell.finding.explanation import in_dispute
 from cell.finding.fit import Fit, fit_pose
@@ -144,7 +145,10 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
     latest = {search.frame.camera: one.odds for one, search, _ in views if one}
     agreement = Agreement.of([one.odds for one in seen if one])
     odds = judge("fusing", Agreement._fields).log_odds(agreement)
-    ceiling = 1.0 if sum(one.odds > PLAIN for one in seen if one) > 1 else thing.first.hypothesis.ceiling
+    ceiling, base_from_last = thing.first.hypothesis.ceiling, searches[-1].frame.base_from_camera or Pose.identity()
+    plain = [search.frame for one, search, _ in views if one and one.odds > PLAIN]
+    if ceiling < 1 and second_direction(plain, base_from_last.apply(thing.first.in_last.centre)):
+        ceiling = 1.0  # parallax has settled its size
     # Where no camera's latest view shows anything of the kind, the part is hidden, or has been taken away.
     if thing.is_gone or max(latest.values()) <= GONE:
         odds, ceiling = min(odds, MAYBE_HIDDEN), min(ceiling, chance(MAYBE_HIDDEN))

@@ -37,6 +37,12 @@ def test_a_copy_of_another_size_is_never_surely_the_part(scale):
     assert all(one.probability < 0.5 for one in Locator([clamp.model], 0.0).locate(frame))
 
 
+def test_more_images_from_one_place_do_not_settle_a_size():
+    clamp = known("clamp")
+    frame, _ = on_table([Mesh(clamp.mesh.vertices * 0.9, clamp.mesh.faces)], 3)
+    assert all(one.probability < 0.5 for one in Locator([clamp.model], 0.0).fuse([frame, frame]))
+
+
 def test_two_sizes_that_one_image_cannot_tell_apart_share_the_probability():
     large = part("ramp")
     models = [model_from_mesh(replace(large, vertices=large.vertices * scale), str(scale)) for scale in (1, 0.76)]

@@ -3,6 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from manifold3d import Manifold
 from scipy.spatial import KDTree
 
 from cell.core.errors import InputError
@@ -12,6 +13,7 @@ from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.learning.learner import Learner
 from cell.learning.views import MAX_KEY_VIEWS
+from cell_drivers.sim.generate.parts import mesh_of
 from cell_drivers.sim.parts import extrude, part, ring
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import World, placed, spiral
@@ -161,6 +163,11 @@ def test_an_empty_table_and_shuffled_poses_give_no_model():
 @pytest.mark.parametrize(("name", "symmetry"), [("knob", "5-fold"), ("bush", "round"), ("key", "none")])
 def test_symmetry_is_found(name, symmetry):
     assert str(known(name).model.symmetry) == symmetry
+
+
+def test_a_plain_pocket_in_the_shade_refutes_a_symmetry():
+    block = Manifold.cube((50, 36, 20)) - Manifold.cube((14, 5, 8)).translate((18, 0, 4))
+    assert str(learn(scan(placed(mesh_of(block, 1e-3).standing()), count=24)).symmetry) == "none"
 
 
 def test_one_small_feature_refutes_a_symmetry():

@@ -59,7 +59,7 @@ def report(title, tallies):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--libraries", type=int, default=48, help="of three or four parts each, to fit on")
+    parser.add_argument("--libraries", type=int, default=40, help="of three or four parts each, to fit on")
     parser.add_argument("--held-out", type=int, default=20, help="libraries to report on")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()

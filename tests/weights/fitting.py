@@ -65,8 +65,10 @@ def fitted(question, rows):
         return total, (slopes.T @ design + 2 * penalty * table).ravel()
 
     random = np.random.default_rng(0)
-    starts = [(signs * random.uniform(0, 0.5, (1 + vetoes, len(signs)))).ravel() for _ in range(1 + 2 * vetoes)]
-    results = [minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds * (1 + vetoes)) for start in starts]
+    starts = [(signs * random.uniform(0, 0.5, (1 + vetoes, len(signs)))).ravel() for _ in range(1 + vetoes)]
+    results = [
+        minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds * (1 + vetoes), tol=1e-6) for start in starts
+    ]
     table = min(results, key=lambda result: result.fun).x.reshape(1 + vetoes, -1)
     slopes = table[:, 1:] / scale
     columns = np.column_stack([table[:, 0] - slopes @ middle, slopes]).T
