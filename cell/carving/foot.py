@@ -13,7 +13,7 @@ from cell.mixture.surface import DARK
 
 UNDERSIDE, ROOF = -0.2, 0.4  # upward shares of a normal: below the first it is let down, above the second no wall
 THINNEST = np.ones((3, 3), np.uint8)  # of a gap; a thinner one is the silhouette's own noise
-CLEAR_OF_EDGES = np.ones((5, 5), np.uint8)
+CLEAR_OF_EDGES = np.ones((7, 7), np.uint8)
 GRAIN = 1.0  # grey levels squared: the covariance of fine texture, from which image and mosaic show one table
 SAME_HUE, LEAST_OF_HUE = 0.05, 0.1  # in chromaticity; and the share of the part that must have a gap's hue
 BRIGHTER = 1.2  # times the luma of the part's lighter faces, from which a gap is no wall of it

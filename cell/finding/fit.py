@@ -27,7 +27,7 @@ from cell.mixture.model import Model
 OUTLINE_BIAS = 0.1  # pixels by which light and blur make a whole part look larger or smaller
 SILHOUETTE_BIAS = 0.15  # pixels more, where the camera's gamma and sharpening were never measured on the part
 SHAPE_ERROR = 1.6  # the factor by which a mesh's smooth errors, which neighbouring strands share, widen the covariance
-CARVING_BIAS = 0.5  # pixels of its scan by which a carved part's silhouette is too large or too small
+CARVING_BIAS = 0.5  # pixels of its scan by which a rounded part's silhouette is too large or too small
 CARVING_ERROR = 0.6  # pixels by which the errors of a carved surface displace a pose that rests on its outline
 COARSEST = 3.0  # pixels between samples
 COLOUR_SAMPLES = 150
@@ -153,7 +153,8 @@ class Fit:
     def covariance(self, belief: Array) -> Array:
         """Under this prior information, and with the errors that no number of edge points averages out."""
         pose, covariance = self.camera_from_part, inverse(self.information + belief)
-        carved = self.model.is_carved * CARVING_BIAS * self.model.resolution * self.sight.focal / abs(pose[2, 3])
+        is_rounded = self.model.is_carved and len(self.model.outline_components.means) > 0
+        carved = is_rounded * CARVING_BIAS * self.model.resolution * self.sight.focal / abs(pose[2, 3])
         swollen = covariance @ self._equations[:, 6] * math.hypot(SILHOUETTE_BIAS, 0.5 * self.sigma, carved)
         covariance += swollen[:, None] * swollen
         # A part that looks too large seems too near, as does one that was learned too small.

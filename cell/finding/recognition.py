@@ -36,6 +36,7 @@ RICH = 25.0  # edges explained, from which flaws count in proportion
 FLAWED = 0.45  # the least share of its probability that a flaw leaves an answer: the part or its twin is there
 CLEARLY_FOUND = 0.65  # the share of the contour
 SLIGHT = 0.25  # edges in dispute that say nothing yet
+EXACTNESS = 12.0  # log odds that the whole contour is worth, between fits of one pose
 SAME = 0.1  # diameters within which two poses are one
 COMPONENT = 6  # pixels of the scan that a component is long
 
@@ -215,11 +216,19 @@ def decide(
         standing = Standing(min(odds, CERTAIN), margin, min(odds, margin))
         # No judge may make it likelier than its share among the rivals that are known.
         probability = min(_answer(standing, best.blemishes), chance(margin), best.ceiling)
+        best = _most_exact(best, left)
         if probability > (min(least, LEAST_IF_PRESENT) if odds > PRESENT else least):
             others = sorted(zip(rivals, (probability * ratios).tolist(), strict=True), key=lambda other: -other[1])
             verdicts.append(Verdict(best, probability, [one for one in others if one[1] > LEAST_ALTERNATIVE], standing))
         left = [one for one in left[1:] if not compete(best, one)]
     return verdicts
+
+
+def _most_exact(best: Hypothesis, others: Sequence[Hypothesis]) -> Hypothesis:
+    """Of the fits of one pose. The judges know a part from a stranger, but the edges know best where it lies."""
+    alike = (one for one in others if bool(one.fit.support) == bool(best.fit.support) and one.ceiling >= best.ceiling)
+    same = (one for one in alike if is_same(one.fit, best.fit))
+    return max((best, *same), key=lambda one: one.odds + EXACTNESS * one.fit.contours.found)
 
 
 def _answer(standing: Standing, blemishes: Blemishes) -> float:

@@ -192,7 +192,7 @@ class Search:
         if support:
             return self.hypothesis(replace(self.rough_fit(model, pose, replace(support, firm=True)), support=support))
         fits = [self.rough_fit(model, start, None) for start in nudged(model, pose[None], RETRIES, 0, 0.6)]
-        return self.hypothesis(max(fits, key=lambda fit: fit.promise))
+        return self.hypothesis(max(fits, key=lambda fit: fit.contours.found))
 
     def _is_within_reach(self, fit: Fit) -> bool:
         nearest, farthest = self._library.distances(fit.model)

@@ -32,6 +32,8 @@ LINES, LINES_ON_TABLE = 140, 100
 OUTLINE_LINES = 1.4  # times as many for a model with a surface: an outline fixes the tilt less than edges do
 CONTENT, FAIR = 0.92, 0.7  # of the usual share found: no other start is tried above one, or taken below the other
 GOOD = 0.6  # the share that is hoped for at first
+UNQUESTIONED = 0.72  # the share that no wrong tilt reaches
+GAIN, GAIN_IF_CONTENT, GAIN_IF_SURPRISING = 0.04, 0.09, 0.08  # shares that another start must find more
 COLLAPSE = 0.55  # of the share found in the frame before
 REFUTED = -3.5  # log odds
 UNRECOGNISED = 0.5  # the probability of a part that has come in or come back, and that a search has not named
@@ -277,14 +279,15 @@ class Track:
 
         sigma = min(max(0.5 * zoom * model.diameter * turn, 1.4 * blur), 4.0)
         best = first = fitted(pose, reach, sigma, Prior(pose, PREDICTION * prior.information))
+        gain = GAIN_IF_CONTENT if first.contours.found > CONTENT * self._usual else GAIN
         for turn_away in self._other_starts(first, max(0.12, 1.2 * turn)):
             start = stepped(pose, np.append(np.zeros(3), turn_away))
             other = fitted(start, reach + 20, 2.5, weakly_near(model, pose, 0.15))
             # The best of several poor fits is only the luckiest, and a jump to it would throw the filter.
-            needed = max(first.contours.found + 0.04 + 0.08 * _surprise(other, prior), FAIR * self._usual)
+            needed = max(first.contours.found + gain + GAIN_IF_SURPRISING * _surprise(other, prior), FAIR * self._usual)
             if other.contours.found > max(best.contours.found, needed):
                 best = other
-            if best.contours.found > CONTENT * self._usual:
+            if best is not first and best.contours.found > CONTENT * self._usual:
                 break
         return best
 
@@ -298,7 +301,8 @@ class Track:
             up = fit.camera_from_part[:3, :3] @ fit.support.plane[:3]
             return [] if found > 0.83 * expected else [0 * up, angle * up, -angle * up]
         # A wrong tilt keeps most edges, and the filter would follow it ever further. So even a small drop is suspect.
-        if found > CONTENT * expected:
+        # And what is usual may be a wrong tilt itself, so they are tried now and then unless nearly all is found.
+        if found > CONTENT * expected and (self._age % RETRY or found > UNQUESTIONED):
             return []
         tilts = [sense * angle * axis for axis in _STILL[:2, :3] for sense in (1, -1)]
         if found > 0.8 * expected:
