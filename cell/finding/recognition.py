@@ -214,8 +214,8 @@ def decide(
         # Whichever of them it is, the likeliest shows that it is no stranger.
         odds, margin = max(best.odds, left[0].odds - 2), -math.log(ratios.sum() + math.exp(-CERTAIN))
         standing = Standing(min(odds, CERTAIN), margin, min(odds, margin))
-        # No judge may make it likelier than its share among the rivals that are known.
-        probability = min(_answer(standing, best.blemishes), chance(margin), best.ceiling)
+        # No judge may make it likelier than its share among the known rivals, or than that it is there at all.
+        probability = min(_answer(standing, best.blemishes), chance(standing.weaker), best.ceiling)
         best = _most_exact(best, left)
         if probability > (min(least, LEAST_IF_PRESENT) if odds > PRESENT else least):
             others = sorted(zip(rivals, (probability * ratios).tolist(), strict=True), key=lambda other: -other[1])

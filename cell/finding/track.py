@@ -52,6 +52,8 @@ WIDEST = 45.0  # pixels from the prediction
 STEADY, BLUR = 12.0, 0.022  # pixels a frame that blur nothing; the widths of a sharp edge that each one more adds
 PREDICTION = 0.12  # the share of the filter's information that holds a fit: hands jerk more than a Gaussian allows
 LEARNING_RATE = 0.2  # the share of the appearance that each frame renews
+LOOSE = 0.085  # diameters: the deviation at which half of the poses are over a tenth of a diameter off
+LARGE = 100.0  # pixels across, under which a part's distance is not expected to be as exact
 STILL_SPIN = 0.005  # radians
 _STILL = np.eye(4)
 
@@ -236,7 +238,8 @@ class Track:
         # Errors persist from frame to frame, so the past counts for little in what is reported.
         found, probability = estimate(fit, frame, 0.1 * prior.information), probability * self._recognised.probability
         velocity = self._motion.velocity / period if period > 0 else None
-        sighting = sighting_of(fit, found, frame, probability, self._rotation, self.number, velocity)
+        stated = probability * _pinned_down(fit, found.covariance)
+        sighting = sighting_of(fit, found, frame, stated, self._rotation, self.number, velocity)
         if self._recognised.alternatives:
             now_from_then = sighting.camera_from_part @ self._recognised.camera_from_part.inverse()
             others = (
@@ -316,6 +319,14 @@ def _information(fit: Fit) -> Array:
         return fit.information
     spin = np.append(np.zeros(3), fit.camera_from_part[:3, :3] @ fit.model.symmetry.axis) / STILL_SPIN
     return fit.information + spin[:, None] * spin
+
+
+def _pinned_down(fit: Fit, covariance: Array) -> float:
+    """The chance that a pose is near enough to be right. A part that was sure may turn so that its tilt is not."""
+    model, pose = fit.model, fit.camera_from_part
+    pixels = model.diameter * fit.sight.focal / pose[2, 3]
+    loose = LOOSE * max(LARGE / pixels, 1.0) ** 2
+    return 1 / (1 + (model.slack(pose, covariance) / loose) ** 4)
 
 
 def _surprise(fit: Fit, prior: Prior) -> float:

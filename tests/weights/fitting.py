@@ -33,10 +33,10 @@ AGAINST = """
     disputed_missing clearly_missing other_views_against surprise vagueness decline colours_outside plain_outside
     thinness clash conflict stark blending guessed_rest
 """
-PENALTY = 1.5  # on the squared weights of standardised evidence
+PENALTY, RIVALS_PENALTY = 5.0, 20.0  # on the squared weights of standardised evidence; rivals come many to a part
 UNFORESEEN, STARKEST = 0.035, 10.0  # such twins for each right answer, and the greatest of their flaws
 SLIGHT_PENALTY = 0.02  # on the log odds of other judges
-RARE_PENALTY = 2.0  # on those that only the few unknown twins determine
+RARE_PENALTY = 2.0  # on those that only a few cases determine
 
 
 def fitted(question, rows):
@@ -85,5 +85,5 @@ def with_unforeseen(answers):
 
 def _penalty(question, name):
     if question != "answering":
-        return PENALTY
+        return {"rivals": RIVALS_PENALTY, "flaws": RARE_PENALTY, "fusing": RARE_PENALTY}.get(question, PENALTY)
     return RARE_PENALTY if name in Blemishes._fields else SLIGHT_PENALTY
