@@ -15,7 +15,7 @@ from cell.geometry.frame import Frame
 from cell.mixture.model import Model
 from cell.station.scene import Lying, height_borne
 
-MOST_PAIRS = 8  # of views, in which a buried thing is measured again
+MOST_PAIRS = 12  # of views, in which a buried thing is measured again
 ENOUGH = 4  # heights, of which the greatest is dropped: one pair may have matched the part on top
 
 
@@ -36,8 +36,7 @@ def strangers_in_heap(
     ]
     if not (strangers := locator.strangers(frames, known, region)):
         return strangers
-    named = {model.name: model for model in models}
-    parts = [Lying(named[one.name], one.base_from_part, one) for one in sightings if one.base_from_part]
+    parts = _lying(models, sightings)
     buried = [one for one in strangers if height_borne(one, parts)]
     pairs = [two for two in combinations(frames, 2) if any(second_direction(two, one.position) for one in buried)]
     again = [
@@ -46,6 +45,17 @@ def strangers_in_heap(
         for other in locator.strangers(two, known, region) or ()
     ]
     return [_at_its_tallest(one, again) if one in buried else one for one in strangers]
+
+
+def ill_measured(models: Sequence[Model], sightings: Sequence[Sighting], things: Sequence[Stranger]) -> list[Stranger]:
+    """Those that a part lies on, and whose height is unknown, or far over that part's underside."""
+    parts = _lying(models, sightings)
+    return [one for one in things if (borne := height_borne(one, parts)) and (one.height or math.inf) > 2 * borne]
+
+
+def _lying(models: Sequence[Model], sightings: Sequence[Sighting]) -> list[Lying]:
+    named = {model.name: model for model in models}
+    return [Lying(named[one.name], one.base_from_part, one) for one in sightings if one.base_from_part]
 
 
 def _at_its_tallest(thing: Stranger, again: Sequence[Stranger]) -> Stranger:

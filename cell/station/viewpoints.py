@@ -15,6 +15,7 @@ from cell.finding.sighting import Sighting
 from cell.geometry.frame import Frame
 from cell.mixture.model import Model
 from cell.station.coverage import in_picture
+from cell.station.heaps import ill_measured
 from cell.station.layout import Area
 from cell.station.planner import PART_ANGLE, SURVEY_SCALES, Survey, View
 from cell.station.scene import SURE, Lying
@@ -27,6 +28,7 @@ FEWEST_PIXELS = 90  # across a part, from the farthest view of a search
 NEAREST = 0.5  # of the scanning distance, for which the lens is focused
 MOST_SECOND_LOOKS = 4
 MOST_CONFIRMING = 8  # views
+MOST_MEASURING = 3  # views, of things that parts lie on
 SETTLED = 0.99  # a less probable sighting gets a second look
 CLOSER_LOOKS = 2
 
@@ -38,7 +40,7 @@ class Viewpoints:
         self._station, self._planner = station, station.planner
         self._models = {model.name: model for model in models}
         self._near = self._near_for(min(models, key=lambda model: model.diameter)) if models else None
-        self._confirming, self._settling = 0, 0
+        self._confirming, self._settling, self._measuring = 0, 0, 0
 
     @property
     def border(self) -> float:
@@ -67,6 +69,11 @@ class Viewpoints:
         if look.confirming and self._confirming < MOST_CONFIRMING and (view := self._to_confirm(look, frames, tried)):
             self._confirming += 1
             return [view]
+        if look.confirming and self._measuring < MOST_MEASURING:
+            self._measuring += 1
+            for thing in ill_measured(list(self._models.values()), look.sightings, look.strangers or ()):
+                if view := self._afresh(thing.position, self._near, frames, tried):
+                    return [view]
         return []
 
     def _near_for(self, model: Model) -> float | None:
@@ -107,11 +114,8 @@ class Viewpoints:
             if view and self._is_new(view, tried):
                 return view
             is_weak = look.confirming and sighting.probability < SURE and sighting.free is not False
-            if (
-                is_weak
-                and second_direction(frames, self._spot(sighting))
-                and (view := self._afresh(sighting, frames, tried))
-            ):
+            spot, near = self._spot(sighting), self._near_for(self._models[sighting.name])
+            if is_weak and second_direction(frames, spot) and (view := self._afresh(spot, near, frames, tried)):
                 return view
         return None
 
@@ -126,13 +130,16 @@ class Viewpoints:
         except CellError:  # out of reach
             return None
 
-    def _afresh(self, sighting: Sighting, frames: Sequence[Frame], tried: Sequence[View | None]) -> View | None:
-        """The steep view of a part that differs most from all that have shown it."""
-        spot, near = self._spot(sighting), self._near_for(self._models[sighting.name])
-        leans = np.array(list(leans_at(frames, spot).values()))
+    def _afresh(
+        self, spot: Array, near: float | None, frames: Sequence[Frame], tried: Sequence[View | None]
+    ) -> View | None:
+        """The steep view of a spot that differs most from all that have shown it."""
+        leans = np.reshape(list(leans_at(frames, spot).values()), (-1, 2))
 
         def novelty(view: View) -> float:
-            return float(np.linalg.norm(leans - lean_of(view.base_from_camera.translation, spot), axis=1).min())
+            return float(
+                np.linalg.norm(leans - lean_of(view.base_from_camera.translation, spot), axis=1).min(initial=np.inf)
+            )
 
         views = self._planner.above(spot, self._station.motion.joints(), near)
         return max((view for view in views if self._is_new(view, tried)), key=novelty, default=None)

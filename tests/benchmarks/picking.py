@@ -6,7 +6,7 @@ python -m tests.benchmarks.picking pile ARM [TRIALS]      the same, with two of 
 python -m tests.benchmarks.picking faults ARM [TRIALS]    each of four faults in turn, at any moment of the carry
 python -m tests.benchmarks.picking hover ARM [TRIALS]     how far a hovering tool is from its mark
 
-With --mesh, the models are made from the parts' meshes.
+Several kinds, joined by commas, share one scan. With --mesh, the models are made from the parts' meshes.
 """
 
 import logging
@@ -222,6 +222,8 @@ def hover(settings, models, trials):
     print(f"sideways miss: median {np.median(misses):.2f} mm, worst {max(misses):.2f}; stated {np.median(stated):.2f}")
 
 
+USUAL_TRIALS = {single: 100, heap: 10, pile: 10, faults: 40, hover: 20}
+
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     kind, arm, *count = (word for word in sys.argv[1:] if word != "--mesh")
@@ -230,11 +232,5 @@ if __name__ == "__main__":
         from_mesh(name) if "--mesh" in sys.argv else scanned(cell, name)
         for name in PARTS[: 1 if kind == "hover" else None]
     ]
-    trial, usual = {
-        "single": (single, 100),
-        "heap": (heap, 10),
-        "pile": (pile, 10),
-        "faults": (faults, 40),
-        "hover": (hover, 20),
-    }[kind]
-    trial(cell, library, range(int(count[0]) if count else usual))
+    for trial in ({one.__name__: one for one in USUAL_TRIALS}[name] for name in kind.split(",")):
+        trial(cell, library, range(int(count[0]) if count else USUAL_TRIALS[trial]))
