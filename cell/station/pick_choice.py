@@ -39,12 +39,13 @@ class Chooser:
         """A pick that suits the destination; or else any, if a stopover would lead there."""
         if destination is None:
             return self.direct(scene, part, grasps, None)
-        take = self.direct(scene, part, grasps, None)
         try:
             return self.direct(scene, part, grasps, destination)
-        except UnsafeMoveError:
-            if not replace(self, start=take.up[-1]).stopover(scene.without(part), take.held, destination):
-                raise
+        except UnsafeMoveError as error:
+            refusal = error
+        take = self.direct(scene, part, grasps, None)
+        if not replace(self, start=take.up[-1]).stopover(scene.without(part), take.held, destination):
+            raise refusal
         return take
 
     def direct(self, scene: Scene, part: Lying, grasps: Sequence[Grasp], destination: Destination | None) -> Visit:

@@ -146,7 +146,8 @@ class PickPlanner:
         )
         for obstacle in around.obstacles:
             is_under = obstacle.corners[:, 2].max() < points[..., 2].min(axis=1) + SINKING
-            clear = obstacle.to_hulls(points) >= np.where(is_under, SET_DOWN, self.layout.close_margin)
+            gaps = obstacle.to_hulls(points, enough=self.layout.close_margin)
+            clear = gaps >= np.where(is_under, SET_DOWN, self.layout.close_margin)
             if not (is_free := is_free & clear).any():
                 self._fail(f"it would touch {obstacle.name}")
         tcps[:, :3, 3] = (poses @ held.grasp.part_from_tcp.matrix)[:, :3, 3] + np.outer(lifts, (0, 0, 1))
@@ -221,15 +222,17 @@ class PickPlanner:
         return line
 
     def _room(self, guard: Guard, tcps: Array, openings: Array) -> Array:
-        """For (m, 4, 4) poses of the TCP, the least gap between the fingers and any obstacle."""
+        """For (m, 4, 4) poses of the TCP, the least gap between the fingers and any obstacle; exact up to `ROOMY`."""
         room, nearest = np.full(len(tcps), np.inf), np.full(len(tcps), -1)
         millimetres = np.ceil(openings * 1000 - 1e-6)
         for size in np.unique(millimetres):
             fingers, which = self.hand.fingers(min(size / 1000, self.hand.stroke)), np.flatnonzero(millimetres == size)
             ends = np.array([one.ends for one in fingers]) @ tcps[which, None, :3, :3].swapaxes(2, 3)
             ends += tcps[which, None, None, :3, 3]
+            radii = [one.radius for one in fingers]
+            enough = ROOMY + self.layout.close_margin + max(radii)
             for number, obstacle in enumerate(guard.obstacles):
-                gaps = (obstacle.to_hulls(ends) - [one.radius for one in fingers]).min(axis=1)
+                gaps = (obstacle.to_hulls(ends, enough) - radii).min(axis=1)
                 nearest[which[gaps < room[which]]] = number
                 room[which] = np.minimum(room[which], gaps)
         if room[0] < self.layout.close_margin:  # the first is the best, so its failure is the telling one
