@@ -30,13 +30,18 @@ def test_an_operator_learns_a_part_jogs_onto_it_marks_it_and_picks_it_elsewhere(
         press("Go above")
         press("It is clear")
         wait_for("#journal", "The gripper is above")
-        page.get_by_label("Jog step").select_option("20")
-        for _ in range(4):
-            if (simulation.base_from_flange() @ station.layout.flange_from_tcp).translation[2] > 0.027:
-                press("^Z minus")
-                page.wait_for_timeout(200)
-                operator.idle()
-        assert (simulation.base_from_flange() @ station.layout.flange_from_tcp).translation[2] < 0.027
+
+        def height():
+            return (simulation.base_from_flange() @ station.layout.flange_from_tcp).translation[2]
+
+        for step, lowest in (("20", 0.03), ("5", 0.011)):  # the clamp's foot is only 14 mm high
+            page.get_by_label("Jog step").select_option(step)
+            for _ in range(4):
+                if height() > lowest:
+                    press("^Z minus")
+                    page.wait_for_timeout(200)
+                    operator.idle()
+        assert height() < 0.011
         press("Mark on")
         if "stayed put" in wait_for(":is(#question, #parts)", "stayed put|grasp"):
             press("It has not moved")
