@@ -11,6 +11,7 @@ from cell.mixture.symmetry import turn_about
 
 NUDGE = (0.12, 0.12, 0.02, 0.04)  # radians of tilt, of tilt and of roll; the share of the distance
 TWIN_SIZE = 0.12  # diameters by which the boxes of two twins may differ
+ONE_SHAPE = 0.025  # diameters by which the standard deviations of two sizes of a part may differ, after scaling
 _HALF_TURNS = np.array([(1, -1, -1), (-1, 1, -1), (-1, -1, 1)])
 _MIRRORS = np.array([(-1, 1, 1), (1, -1, 1), (1, 1, -1), (-1, -1, -1)])
 
@@ -79,9 +80,9 @@ def twin_poses(model: Model, other: Model) -> Array:
 
 
 def is_other_size(model: Model, other: Model) -> bool:
-    """Whether their boxes are alike only after scaling."""
-    ours, theirs = model.principal_extents / model.diameter, other.principal_extents / other.diameter
-    return bool(abs(other.diameter / model.diameter - 1) > TWIN_SIZE / 2 > np.abs(ours - theirs).max())
+    """Whether they are alike only after scaling. Moments tell that where boxes cannot: a nut's has any yaw."""
+    ours, theirs = (np.linalg.eigvalsh(one.second_moments).clip(0) ** 0.5 / one.diameter for one in (model, other))
+    return bool(abs(other.diameter / model.diameter - 1) > TWIN_SIZE / 2 and np.abs(ours - theirs).max() < ONE_SHAPE)
 
 
 def rescaled(model: Model, other: Model, pose: Array) -> Array:

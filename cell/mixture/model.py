@@ -186,10 +186,14 @@ class Model:
         return 2 * float(np.linalg.norm(self.extremes - self.centre, axis=1).max(initial=0))
 
     @cached_property
+    def second_moments(self) -> Array:
+        """(3, 3) covariance of the points of its surface, or else of its edges."""
+        return np.cov((self.colour_components.means if self.mesh is not None else self.extremes).T)
+
+    @cached_property
     def principal_box(self) -> Pose:
         """part_from_box, for the box that holds the part and has its principal axes, the shortest first."""
-        points = self.colour_components.means if self.mesh is not None else self.extremes
-        axes = np.linalg.eigh(np.cov(points.T))[1]
+        axes = np.linalg.eigh(self.second_moments)[1]
         along = self.extremes @ axes
         return Pose.from_rotation(axes * np.linalg.det(axes), axes @ (along.min(axis=0) + along.max(axis=0)) / 2)
 

@@ -7,10 +7,13 @@ from scipy.special import expit
 
 from cell.core.kernel import kernel
 from cell.core.lanes import LANES, sum_lanes
-from cell.finding.lookalikes import flipped, mirrored
+from cell.finding.lookalikes import flipped, is_other_size, mirrored
 from cell.finding.ranking import Proposals, most_promising
 from cell.finding.verification import WEIGHTS, Judge, judge
+from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
+from cell.learning.from_mesh import model_from_mesh
+from cell_drivers.sim.parts import extrude
 from tests.solids import model_of
 from tests.weights.fitting import AGAINST, FOR, JUDGES, fitted
 
@@ -61,6 +64,14 @@ def test_look_alikes_are_rigid_and_keep_the_part_in_its_place():
     assert len(bean.distinct(np.array([pose, *others]), 0.05)) == 8
     for other in others:
         assert_allclose((other @ bean.principal_box).translation, (pose @ bean.principal_box).translation)
+
+
+def test_a_nut_is_another_size_of_itself_however_it_is_turned():
+    nut = extrude([(20 * np.cos(angle), 20 * np.sin(angle)) for angle in np.arange(6) * np.pi / 3], bottom=0, top=12)
+    large = model_from_mesh(nut, "large")
+    for stretch in ((0.76, 0.75, 0.75), (0.75, 0.76, 0.75)):
+        assert is_other_size(large, model_from_mesh(Mesh(nut.vertices * stretch, nut.faces), "small"))
+    assert not is_other_size(large, model_from_mesh(Mesh(nut.vertices * (0.7, 0.7, 1.2), nut.faces), "tall"))
 
 
 def test_one_thing_in_the_image_does_not_take_the_whole_budget():

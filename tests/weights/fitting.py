@@ -34,7 +34,7 @@ AGAINST = """
     thinness clash conflict stark blending guessed_rest
 """
 PENALTY, RIVALS_PENALTY = 5.0, 20.0  # on the squared weights of standardised evidence; rivals come many to a part
-UNFORESEEN, STARKEST = 0.035, 10.0  # such twins for each right answer, and the greatest of their flaws
+UNFORESEEN, STARKEST = 0.12, 10.0  # such twins for each right answer, and the greatest of their flaws
 SLIGHT_PENALTY = 0.02  # on the log odds of other judges
 RARE_PENALTY = 2.0  # on those that only a few cases determine
 
