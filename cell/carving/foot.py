@@ -1,7 +1,7 @@
 """Walls that no image parts from the table: a face in shade above its own shadow, or grey on grey.
 
-A silhouette then ends at the face's upper edge, and would carve an overhang that is not there. So a part is taken to
-reach down to the table, unless the image shows the table beneath it.
+A silhouette then ends at the face's upper edge, and would carve an overhang that is not there. So what lies between
+a part and the table counts as unseen, unless the image shows the table there.
 """
 
 import cv2

@@ -61,7 +61,8 @@ class Segmenter:
             crops.projections[view, :2] += np.outer(shift, crops.projections[view, 2])
             core = (depth > CORE * depth.max())[window] & crops.shown[view][window]
             obstructed += bool(not shift.any() and (core & ~mask).sum() > OBSTRUCTED * core.sum())
-        labels = np.where(crops.shown, masks | self._walls(solid, masks) if last else masks, np.uint8(UNSEEN))
+        telling = crops.shown & ~self._walls(solid, masks) if last else crops.shown
+        labels = np.where(telling, masks, np.uint8(UNSEEN))
         silhouettes = Silhouettes(labels, crops.projections.copy(), np.full(len(masks), crops.pixel))
         return silhouettes, min(obstructed, len(masks) // 4)
 
