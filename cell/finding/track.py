@@ -40,7 +40,8 @@ UNRECOGNISED = 0.5  # the probability of a part that has come in or come back, a
 LEAVING = 0.2  # the share of its contour outside the image, with which a part that is lost has gone out of view
 RETURN = 2.0  # diameters from where it went out, within which a part that comes into view may be the same
 CHECKS, CHECKED_EVERY = 4, 0.12  # searches of a newcomer in full view, and the diameters that it moves between them
-EARLY_OPINIONS, LATE_OPINIONS = (2, 8), 32  # frames of doubt
+EARLY_OPINIONS, LATE_OPINIONS, SPLIT_OPINIONS = (2, 8), 32, 4  # frames of doubt
+LIKELY = 0.6  # the probability from which a pose clearly leads its rivals
 TURNED = 0.1  # radians: a belt does not turn a part so far, and a fit does not tremble so much
 WHOLE = 0.03  # the share of its contour outside the image, up to which all of a part is in view
 HANDLED = 30  # frames for which a part that was turned is taken to be in a hand
@@ -107,7 +108,7 @@ class Track:
     def reconsider(self, verdict: Verdict, search: Search) -> None:
         """A search has weighed this pose against its own. It may have settled a doubt, or know better."""
         if not is_same(self.fit, verdict.hypothesis.fit):
-            if verdict.probability > 0.6:
+            if verdict.probability > min(LIKELY, self.probability):
                 self.restart(verdict, search)
             elif self._is_provisional or self._checks_left:
                 self._doubt()
@@ -158,8 +159,9 @@ class Track:
 
     @property
     def wants_second_opinion(self) -> bool:
-        """Twice early in a spell of doubt, and then now and again."""
-        return self._doubted_for in EARLY_OPINIONS or (self._doubted_for > 0 and self._doubted_for % LATE_OPINIONS == 0)
+        """Twice early in a spell of doubt, and then now and again; often, while a rival is about as likely."""
+        every = LATE_OPINIONS if self.probability > LIKELY else SPLIT_OPINIONS
+        return self._doubted_for in EARLY_OPINIONS or (self._doubted_for > 0 and self._doubted_for % every == 0)
 
     def is_shown_by(self, window: Frame) -> bool:
         """Whether a frame, which may be a window of the one that it was fitted to, shows as much of it."""
