@@ -24,7 +24,7 @@ from cell.finding.fit import FIT_EVIDENCE, Fit
 from cell.finding.lookalikes import is_other_size
 from cell.finding.verification import judge
 
-LEAST_PROBABILITY = 0.3
+LEAST_PROBABILITY = 0.4  # of a thing that is reported though it may not be there at all
 LEAST_ALTERNATIVE = 0.01
 LEAST_ODDS = -6.0  # of a hypothesis that is still heard as a rival
 PRESENT, LEAST_IF_PRESENT = 3.0, 0.2  # log odds from which a part is surely there, if in doubt how; the least reported
@@ -217,7 +217,8 @@ def decide(
         # No judge may make it likelier than its share among the known rivals, or than that it is there at all.
         probability = min(_answer(standing, best.blemishes), chance(standing.weaker), best.ceiling)
         best = _most_exact(best, left)
-        if probability > (min(least, LEAST_IF_PRESENT) if odds > PRESENT else least):
+        is_present, jointly = odds > PRESENT, min(probability, chance(odds) * chance(margin))
+        if probability > min(least, LEAST_IF_PRESENT) if is_present else jointly > least:
             others = sorted(zip(rivals, (probability * ratios).tolist(), strict=True), key=lambda other: -other[1])
             verdicts.append(Verdict(best, probability, [one for one in others if one[1] > LEAST_ALTERNATIVE], standing))
         left = [one for one in left[1:] if not compete(best, one)]

@@ -18,7 +18,7 @@ from cell.finding.evidence import ContourEvidence
 from cell.finding.fit import COARSEST, Fit, fit_pose, weakly_near
 from cell.finding.locator import report
 from cell.finding.motion import Motion
-from cell.finding.recognition import LEAST_PROBABILITY, Verdict, is_same
+from cell.finding.recognition import Verdict, is_same
 from cell.finding.refine import Polishing, slide
 from cell.finding.reporting import estimate, sighting_of
 from cell.finding.search import CONVERGED, Search
@@ -41,6 +41,7 @@ LEAVING = 0.2  # the share of its contour outside the image, with which a part t
 RETURN = 2.0  # diameters from where it went out, within which a part that comes into view may be the same
 CHECKS, CHECKED_EVERY = 4, 0.12  # searches of a newcomer in full view, and the diameters that it moves between them
 EARLY_OPINIONS, LATE_OPINIONS, SPLIT_OPINIONS = (2, 8), 32, 4  # frames of doubt
+HELD = 0.3  # the least probability with which a part that is followed is reported
 LIKELY = 0.6  # the probability from which a pose clearly leads its rivals
 TURNED = 0.1  # radians: a belt does not turn a part so far, and a fit does not tremble so much
 WHOLE = 0.03  # the share of its contour outside the image, up to which all of a part is in view
@@ -248,7 +249,7 @@ class Track:
                 replace(a, camera_from_part=now_from_then @ a.camera_from_part) for a in self._recognised.alternatives
             )
             sighting = replace(sighting, alternatives=tuple(others))
-        self.sighting = sighting if probability > LEAST_PROBABILITY else None
+        self.sighting = sighting if probability > HELD else None
         self._last_seen, self._in_hand_for = self._motion.pose, max(self._in_hand_for - 1, 0)
         if self._checks_left:  # a fit to a piece of the part swings by itself
             self._last_turned = self._last_seen
