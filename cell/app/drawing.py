@@ -11,7 +11,7 @@ from cell.app.wording import label
 from cell.core.arrays import Array, Image
 from cell.cues.contours import choose
 from cell.cues.lines import OUTLINE
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.finding.strangers import Stranger
 from cell.geometry.frame import Frame
 from cell.geometry.lens import Lens
@@ -28,7 +28,6 @@ WRONG = (80, 80, 255)
 RING_MARGIN = 10  # pixels, so that a ring hides nothing of what it marks
 AXES = ((70, 70, 240), (90, 210, 90), (250, 140, 60))
 PAPER, INK, FAINT, CORNER = (250, 248, 246), (110, 60, 20), (222, 210, 200), (40, 110, 235)
-SURE = 0.9
 _BITS = 4  # OpenCV draws between pixels in fixed point
 
 

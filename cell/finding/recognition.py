@@ -222,12 +222,18 @@ def decide(
         # No judge may make it likelier than its share among the known rivals, or than that it is there at all.
         probability = min(_answer(standing, best.blemishes), chance(standing.weaker), best.ceiling)
         best = _most_exact(best, left)
-        is_present, jointly = odds > PRESENT, min(probability, chance(odds) * chance(margin))
-        if probability > min(least, LEAST_IF_PRESENT) if is_present else jointly > least:
+        if _is_reported(probability, odds, margin, least):
             others = sorted(zip(rivals, (probability * ratios).tolist(), strict=True), key=lambda other: -other[1])
             verdicts.append(Verdict(best, probability, [one for one in others if one[1] > LEAST_ALTERNATIVE], standing))
         left = [one for one in left[1:] if not compete(best, one)]
     return verdicts
+
+
+def _is_reported(probability: float, odds: float, margin: float, least: float) -> bool:
+    """A thing that may not be there at all must pass `least` with its presence and its pose together."""
+    if odds > PRESENT:
+        return probability > min(least, LEAST_IF_PRESENT)
+    return min(probability, chance(odds) * chance(margin)) > least
 
 
 def _most_exact(best: Hypothesis, others: Sequence[Hypothesis]) -> Hypothesis:

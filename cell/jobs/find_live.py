@@ -12,7 +12,7 @@ import numpy as np
 from cell.core.documents import choices
 from cell.core.errors import CellError, InputError
 from cell.finding.confirming import UNCONFIRMED
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.finding.tracker import Tracker
 from cell.geometry.frame import ArmError, Frame
 from cell.jobs.events import Found, Notice, Stage, stopped
@@ -25,7 +25,6 @@ from cell.jobs.several_cameras import CellTracker
 from cell.mixture.model import Model
 from cell.runs.source import Job
 from cell.station.rig import Rig
-from cell.station.scene import SURE
 from cell.station.station import Station
 
 HOVER_HEIGHTS = (0.005, 0.5)  # metres

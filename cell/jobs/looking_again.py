@@ -5,11 +5,10 @@ import numpy as np
 
 from cell.core.arrays import Array, Image
 from cell.finding.locator import Locator
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.geometry.frame import Frame
 from cell.mixture.model import Model
 
-SURE = 0.9
 UNMOVED = 0.015  # of the part's diameter, between two looks from one joint configuration
 BLUR = 1.5  # pixels; it takes the noise down to a level or two
 CHANGED = 10  # grey levels; an edge that has moved by a pixel changes more

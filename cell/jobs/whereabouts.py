@@ -10,10 +10,11 @@ import numpy as np
 from cell.core.documents import read_text
 from cell.core.errors import InputError
 from cell.core.files import atomic_write
+from cell.finding.sighting import SURE
 from cell.geometry.pose import Pose
 from cell.jobs.attachments import GIVEN, LEARNED, attached_models, recorded_sightings
 from cell.jobs.learn import scans_in
-from cell.jobs.looking_again import SURE, sure_sightings
+from cell.jobs.looking_again import sure_sightings
 from cell.jobs.storing import share_a_frame
 from cell.mixture.model import Model
 from cell.runs.recording import Recording

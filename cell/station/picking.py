@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cell.core.errors import CellError, InputError
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 from cell.station import destinations
@@ -23,7 +23,7 @@ from cell.station.handling import LIKELY, Handling
 from cell.station.layout import Area
 from cell.station.pick_choice import TURNS, UP, Chooser, check_mark
 from cell.station.pick_plan import GraspError, LostError, Visit, grasps_for
-from cell.station.scene import SURE, Lying, Scene
+from cell.station.scene import Lying, Scene
 
 if TYPE_CHECKING:
     from cell.station.station import Station

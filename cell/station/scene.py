@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cell.core.arrays import Array
+from cell.finding.sighting import SURE
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.station.coverage import in_picture
@@ -24,7 +25,6 @@ if TYPE_CHECKING:  # parking an arm needs no vision code
 
 PATCH = 0.02  # metres: the side of the squares in which an area counts as seen or not
 MOST_PATCHES = 40  # along a side
-SURE = 0.9  # the arm goes to no less probable part
 RAISED = 0.006  # metres over the floor from which a part's lowest point shows that it lies on something
 ADJOINING = 0.005  # metres from a part at which the outline of what shows beside it may begin
 TALLER = 1.2  # times the height that was measured: the very top of a thing may not have been matched

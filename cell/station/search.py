@@ -15,7 +15,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.finding.locator import Locator
 from cell.finding.orthophoto import Region
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.finding.strangers import Stranger
 from cell.geometry.frame import Frame
 from cell.geometry.pose import turning
@@ -27,7 +27,7 @@ from cell.station.heaps import strangers_in_heap
 from cell.station.layout import Area
 from cell.station.obstacles import Obstacle
 from cell.station.planner import Survey, View
-from cell.station.scene import SURE, Lying, Scene
+from cell.station.scene import Lying, Scene
 from cell.station.viewpoints import Viewpoints
 
 if TYPE_CHECKING:

@@ -11,14 +11,14 @@ from cell.core.arrays import Array
 from cell.core.errors import CellError, DeviceError
 from cell.finding.confirming import BEST_BASELINE, SECOND_DIRECTION, lean_of, leans_at, second_direction
 from cell.finding.locator import Locator
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.geometry.frame import Frame
 from cell.mixture.model import Model
 from cell.station.coverage import in_picture
 from cell.station.heaps import ill_measured
 from cell.station.layout import Area
 from cell.station.planner import PART_ANGLE, SURVEY_SCALES, Survey, View
-from cell.station.scene import SURE, Lying
+from cell.station.scene import Lying
 
 if TYPE_CHECKING:
     from cell.station.search import Look

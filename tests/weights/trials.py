@@ -22,13 +22,13 @@ from cell.finding.recognition import (
 from cell.finding.reporting import estimate, sighting_of
 from cell.finding.search import Search
 from cell.finding.sifting import Sieve
-from cell.finding.track import Track
+from cell.finding.track import LARGE, Track
 from cell.geometry.pose import Pose
 from tests.weights.fitting import JUDGES
 
 RIGHT = 0.1  # diameters by which the worst point of a right pose may be off
 RIGHT_PIXELS = 5.0  # or pixels, for a small part: one image cannot tell its distance better
-LARGE, LENIENCE = 100, 4  # the pixels across under which a part is small; times RIGHT by which it may then be off
+LENIENCE = 4  # times RIGHT by which a small part may be off
 PLAIN_DIFFERENCE = 150  # pixels from which a twin that nobody knows must be refused
 CLEARLY_VISIBLE, SMALLEST = 0.7, 50  # the share and the pixels of a part that should be found
 PLAIN_LEAD = 3.0  # log odds from which a known twin plainly differs

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from cell.app.console import views
-from cell.app.drawing import SURE, as_jpeg, inspection_overlay, overlay, scan_overlay
+from cell.app.drawing import as_jpeg, inspection_overlay, overlay, scan_overlay
 from cell.app.inspecting import inspection_title
 from cell.app.wording import calibration_facts, model_facts
 from cell.core.claims import Stamp
 from cell.core.errors import InputError
-from cell.finding.sighting import Sighting
+from cell.finding.sighting import SURE, Sighting
 from cell.jobs.attachments import (
     LEARNED,
     attached_calibration,
