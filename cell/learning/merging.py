@@ -26,6 +26,7 @@ GAP = 15  # likewise, a pixel between a surface and the other scan's table
 TELLING = 0.08  # the share of its edges that a scan must lack when turned; it misses some by chance
 SURFACE_NOISE, ASTRAY = 1.5, 5.0  # pixels by which one scan's surface may protrude from the other's, and may not
 MOST_ASTRAY = 0.13  # the share of it that may, for flaws in the silhouettes
+MOST_BELIED = 0.15  # the share of each scan's edges that the other may deny, however well flawed surfaces fit
 MOST_SILHOUETTES = 160
 SAME_SIDES, FEATURE = 0.45, 12  # the share of the edges that then coincide; components
 SAME = 0.1  # diameters
@@ -132,6 +133,7 @@ def _fit_together(pair: tuple[Overlay, Overlay]) -> bool:
         return True
     return (
         len(pair[0].protrusions) > 0
+        and min(overlay.belied for overlay in pair) < MOST_BELIED
         and sum(overlay.protruding(ASTRAY) for overlay in pair) / 2 < MOST_ASTRAY + pair[0].flaws
     )
 
