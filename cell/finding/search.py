@@ -26,7 +26,7 @@ from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 
-ANYWHERE = Budget(windows=320, screened=2800, shortlist=360, fitted=120)  # for eight models
+ANYWHERE = Budget(windows=480, screened=2800, shortlist=360, fitted=120)  # for eight models
 FEWER, MORE = 0.55, 0.3  # the powers of the number of models with which that shrinks and grows
 ON_TABLE = Budget(windows=0, screened=130, shortlist=0, fitted=36)
 USUAL_RESTS = 10  # of all models together, for which that is enough
