@@ -35,30 +35,30 @@ class Chooser:
     as_planned: Callable[[Pose], Pose]
     start: Array
 
-    def take(self, scene: Scene, part: Lying, grasps: Sequence[Grasp], destination: Destination | None) -> Visit:
-        """A pick that suits the destination; or else any, if a stopover would lead there."""
-        if destination is None:
-            return self.direct(scene, part, grasps, None)
-        try:
-            return self.direct(scene, part, grasps, destination)
-        except UnsafeMoveError as error:
-            refusal = error
-        take = self.direct(scene, part, grasps, None)
-        if not replace(self, start=take.up[-1]).stopover(scene.without(part), take.held, destination):
-            raise refusal
-        return take
-
-    def direct(self, scene: Scene, part: Lying, grasps: Sequence[Grasp], destination: Destination | None) -> Visit:
-        """A pick after which the part can be put at the destination, if one is given."""
-        picking, placing, reason = self._planner(), self._planner(), None
+    def take(
+        self,
+        scene: Scene,
+        part: Lying,
+        grasps: Sequence[Grasp],
+        destination: Destination | None,
+        *,
+        may_regrasp: bool = True,
+    ) -> Visit:
+        """A pick after which the part can be put at the destination; or else the best, if a stopover leads there."""
+        picking, placing, others = self._planner(), self._planner(), scene.without(part)
         poses = [] if destination is None else self._goals(destination, part)
+        best, reason = None, ""
         for take in picking.takes(scene, part, grasps, self.start):
-            if destination is None or placing.put(scene.without(part), take.held, poses, take.up[-1]):
+            if destination is None or placing.put(others, take.held, poses, take.up[-1]):
                 return take
-            reason = reason or placing.reason
-        if reason and destination is not None:
-            raise _cannot_put(part.model.name, destination, reason)
-        raise UnsafeMoveError(f"{part.model.name} cannot be picked: {picking.reason}. Move it, or what is in the way.")
+            best, reason = best or take, reason or placing.reason
+        if best is None or destination is None:
+            raise UnsafeMoveError(
+                f"{part.model.name} cannot be picked: {picking.reason}. Move it, or what is in the way."
+            )
+        if may_regrasp and replace(self, start=best.up[-1]).stopover(others, best.held, destination):
+            return best
+        raise _cannot_put(part.model.name, destination, reason)
 
     def put(self, scene: Scene, held: Held, destination: Destination) -> Visit:
         """A way to put the held part at its destination, or an error that says why there is none."""
@@ -85,7 +85,7 @@ class Chooser:
             turned = Lying(origin.model, moved @ origin.base_from_part)
             with suppress(UnsafeMoveError):
                 put = self.put(scene, held, turned.base_from_part)
-                self.direct(scene.with_parts([turned]), turned, grasps, destination)
+                self.take(scene.with_parts([turned]), turned, grasps, destination, may_regrasp=False)
                 return put
         return None
 

@@ -177,7 +177,7 @@ class PickPlanner:
         if hindrance := _hindrance(others, part, (error @ self.layout.chain.forward(posture)).apply(corners)):
             self._fail(hindrance)
             return None
-        if not (down := self._descent(empty, Close([part], true_from_planned=error), closing, start)):
+        if not (down := self._descent(empty, Close([part], true_from_planned=error), closing)):
             return None
         loaded = replace(others, held=held, opening=grasp.width + grasp.widening)
         if not (up := withdrawal(Guard(self.layout, loaded), posture)):
@@ -187,13 +187,13 @@ class PickPlanner:
         if danger := lifting.danger_along([posture, *up], leaving=True):
             self._fail(danger)
             return None
-        return Visit(down, up, part.base_from_part, held, opening)
+        return Visit(down, up, part.base_from_part, held, opening) if self._has_route(empty, start, down[0]) else None
 
     def _put(self, scene: Scene, held: Held, goal: Pose, posture: Array, start: Array) -> Visit | None:
         assert held.grasp
         assert held.origin
         error, grasp, lying = self._error_at(posture), held.grasp, Lying(held.origin.model, goal)
-        if not (down := self._descent(scene, Close(true_from_planned=error), [posture], start)):
+        if not (down := self._descent(scene, Close(true_from_planned=error), [posture])):
             return None
         leaving = [posture]
         if self.hand.fixed_jaw:  # that jaw would drag along the part
@@ -202,10 +202,12 @@ class PickPlanner:
         empty = replace(scene, parts=(*scene.parts, lying), held=None, opening=grasp.opening(self.hand))
         if not (back := self._descent(empty, Close([lying], true_from_planned=error), leaving)):
             return None
+        if not self._has_route(scene, start, down[0]):
+            return None
         return Visit(down, back[-2::-1], goal, held, grasp.opening(self.hand))
 
-    def _descent(self, scene: Scene, close: Close, end: list[Array], start: Array | None = None) -> list[Array] | None:
-        """A safe line from clear of everything down to the postures `end`. A route from `start` must lead to it."""
+    def _descent(self, scene: Scene, close: Close, end: list[Array]) -> list[Array] | None:
+        """A safe line from clear of everything down to the postures `end`."""
         free = Guard(self.layout, scene)
         if not (rising := withdrawal(free, end[0], back=0.0 if scene.held else 2 * self.hand.pad[1])):
             self._fail("the arm cannot come straight down on it")
@@ -213,13 +215,16 @@ class PickPlanner:
         if danger := Guard(self.layout, scene, close).danger_along(line := [*rising[::-1], *end]):
             self._fail(danger)
             return None
+        return line
+
+    def _has_route(self, scene: Scene, start: Array, goal: Array) -> bool:
+        """Ask this last: a search for a detour costs more than all other checks of a visit."""
         try:
-            if start is not None:
-                free.route(start, line[0])
+            Guard(self.layout, scene).route(start, goal)
         except UnsafeMoveError:
             self._fail("no safe path leads there")
-            return None
-        return line
+            return False
+        return True
 
     def _room(self, guard: Guard, tcps: Array, openings: Array) -> Array:
         """For (m, 4, 4) poses of the TCP, the least gap between the fingers and any obstacle; exact up to `ROOMY`."""

@@ -278,10 +278,9 @@ class Picker:
         part = next(part for part in self._scene.parts if part.is_at(seen))
         part_from_tcp = part.base_from_part.inverse() @ put.base_from_part @ put.held.grasp.part_from_tcp
         goal = part.model.symmetry.nearest(put.base_from_part, part.base_from_part.rotation)
+        grasp = replace(put.held.grasp, part_from_tcp=part_from_tcp)
         try:
-            take = self._chooser().direct(
-                self._scene, part, [replace(put.held.grasp, part_from_tcp=part_from_tcp)], goal
-            )
+            take = self._chooser().take(self._scene, part, [grasp], goal, may_regrasp=False)
         except UnsafeMoveError:
             return None
         if failure := self._handling.take(part, take):
