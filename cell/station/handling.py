@@ -129,13 +129,13 @@ class Handling:
 
     @contextmanager
     def accounting(self) -> Iterator[None]:
-        """Any failure in the block also says what the gripper holds."""
+        """Any failure in the block also names a held part. A device's failure says so if there is none."""
         try:
             yield
         except BaseException as error:
             if (held := self._scene.held) and isinstance(error, CellError):
                 error.args = (f"{error} The gripper holds {held.name}.",)
-            elif isinstance(error, DeviceError) and "gripper is empty" not in str(error):
+            elif isinstance(error, DeviceError):
                 error.args = (f"{error} The gripper is empty.",)
             elif held:
                 log.warning("The gripper holds %s.", held.name)

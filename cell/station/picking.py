@@ -254,7 +254,7 @@ class Picker:
         try:
             seen = self._searcher.closer_look(goal, least=LIKELY)
         except CellError as error:
-            error.args = (f"{error} The gripper is empty: {name} was put down at {where}, but not checked.",)
+            error.args = (f"{error} {name} was put down at {where}, but not checked.",)
             raise
         if not seen and any(part.is_at(goal) for part in self._scene.parts):
             seen = goal  # the camera neither confirms it nor rules it out

@@ -109,8 +109,9 @@ def test_after_a_fault_in_mid_carry_nothing_has_collided_and_the_cell_says_what_
                 station.motion._stop.set() if fault == "stop" else simulation.inject(fault)
 
         station.taps.append(strike)
-        with pytest.raises(error, match="The gripper holds clamp" if held else "is empty"):
+        with pytest.raises(error, match="The gripper holds clamp" if held else "is empty") as raised:
             station.place(goal)
+        assert str(raised.value).count("gripper") == 1
         station.clock.sleep(2)
         assert station.held == simulation.held() == held
         if held:
