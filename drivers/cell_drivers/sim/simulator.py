@@ -6,7 +6,6 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,24 +13,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 from typing_extensions import override
 
-from cell.calibration.calibration import Calibration
 from cell.core.arrays import Array, Image
 from cell.core.clock import Clock, RealClock, SimulatedClock
 from cell.core.documents import choices
 from cell.core.errors import InputError
-from cell.geometry.frame import ArmError
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.station.arm import plugin
-from cell.station.coverage import hemisphere
 from cell.station.layout import Area, Layout
-from cell.station.sections import CameraSettings
 from cell.station.settings import Settings
 from cell.station.simulation import Simulation
 from cell_drivers.sim.contacts import contacts
 from cell_drivers.sim.firmware.base import Firmware
 from cell_drivers.sim.grippers.base import GripperEmulator
 from cell_drivers.sim.mounted import MountedCamera, Sight, misplaced
+from cell_drivers.sim.nominal import nominal_calibrations
 from cell_drivers.sim.parts import PARTS, SOLIDS, extrude, part
 from cell_drivers.sim.tabletop import Placing, Tabletop
 from cell_drivers.sim.webcam import FAULTS
@@ -40,7 +36,6 @@ from cell_drivers.sim.world import Body, Sheet, World, in_colour
 CONTACT_STEP = 0.04  # seconds between the postures that are tested for contact
 HAND_TIME, HAND_REST = 1.5, 2.0  # seconds for which a simulated hand moves the arm, and lets it rest
 TRAY_ALBEDO = 0.3
-VIEWS, VIEW_DISTANCE = 8, 0.2  # a count and metres: they stand for the views of a calibration
 GRIPPER_FAULTS = {
     "slip": "loses the part that it holds, once, now",
     "slippery": "closes on parts, but leaves them behind",
@@ -66,8 +61,9 @@ class Simulator(Simulation):
         level = settings.changed(work_area={"table_height_mm": settings.work_area.table_height_mm or 0})
         self._with_board = Layout.of(level, self.firmware.body, None)
         self._layout = Layout.of(level.changed(board=None), self.firmware.body, None)
+        nominal = nominal_calibrations(self._layout, self.firmware.mechanics, settings.all_cameras)
         self._mounted = {
-            camera.name: MountedCamera(camera, chosen, self._guess(camera), self.clock, self._scene)
+            camera.name: MountedCamera(camera, chosen, nominal[camera.name], self.clock, self._scene)
             for camera in settings.all_cameras
         }
         self.cameras = {name: mounted.driver for name, mounted in self._mounted.items()}
@@ -254,36 +250,6 @@ class Simulator(Simulation):
         bodies = self._tabletop.bodies(self.clock.now() if time is None else time)
         world = World([*bodies, *self._tabletop.trays], self._chosen.table, self._layout.table_z, sheet=self._sheet)
         return in_colour(world) if self._chosen.colour else world
-
-    def _guess(self, camera: CameraSettings) -> Calibration:
-        """The arm as it truly is, with that camera as the settings describe it."""
-        layout, mechanics = self._layout, self.firmware.mechanics
-        sag_left = mechanics.grade.sag / 4  # about what `cell calibrate` states, once the offsets have the mean
-        play = math.hypot(mechanics.grade.encoder_step / 3, sag_left, 0.003) * layout.body.units
-        steps = layout.chain.jacobian(layout.body.rest) * play
-        position, angle = (float(np.linalg.norm(block)) / math.sqrt(3) for block in (steps[:3], steps[3:]))
-        is_fixed = camera.mount == "fixed"
-        return Calibration(
-            camera.rough_lens,
-            None if is_fixed else camera.rough_flange_from_camera,
-            base_from_table=layout.base_from_table,
-            joint_offsets=tuple((mechanics.offsets - self._usual_sag).tolist()),
-            joint_backlash=tuple((mechanics.grade.backlash * layout.body.units).tolist()),
-            arm_error=ArmError(position, max(angle, 1e-5)),
-            mount=camera.mount,
-            fixed_at=layout.facing_work_area(camera) if is_fixed else None,
-        )
-
-    @cached_property
-    def _usual_sag(self) -> Array:
-        """Over the work area. A calibration cannot tell it from the joints' offsets, and includes it in them."""
-        layout = self._layout
-        eyes = layout.spot + VIEW_DISTANCE * hemisphere(VIEWS, math.radians(45))
-        postures = layout.chain.look_at(
-            eyes, layout.spot, layout.flange_from_camera, tolerance=0.05, angle_tolerance=0.2
-        )
-        postures = postures[np.isfinite(postures).all(axis=1)]
-        return self.firmware.mechanics.sag(postures if len(postures) else layout.body.rest[None]).mean(axis=0)
 
     @property
     def _flange_from_camera(self) -> Pose:
