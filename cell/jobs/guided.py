@@ -34,11 +34,12 @@ from cell.station.feed import Feed
 from cell.station.heaps import strangers_in_heap
 from cell.station.layout import Area
 from cell.station.obstacles import Obstacle
-from cell.station.rig import describe_cell
+from cell.station.rig import Rig, describe_cell
 from cell.station.scene import Lying, unknown_thing
 from cell.station.search import region_of
 
-SURE = 0.95  # the robot acts on a pose unchecked, so a less probable sighting is held back
+TRUSTED = 0.95  # the robot acts on a pose unchecked, so a less probable sighting is held back
+NEARBY = 0.25  # metres from a part within which its gripper, even a slanted one, may meet something
 
 log = logging.getLogger("cell")
 
@@ -88,7 +89,9 @@ class GuidedSearch(GuidedJob):
                 service.require_calibration(feed)
             service.rig.require_calibration()
             super().__init__(service, service.feed(), Job("locate"), service.models)
-            self._locator = service.locator
+            self._trays = _trays(service.rig)
+            floors = {service.rig.table_z, *(tray.floor for tray in self._trays)}
+            self._locators = {floor: service.locator(floor) for floor in floors}
         self._frames: list[Frame] = []
         self._grasps: dict[Sighting, list[Mark]] = {}
         self.sightings: list[Sighting] = []
@@ -96,7 +99,8 @@ class GuidedSearch(GuidedJob):
     @property
     def sure(self) -> list[Sighting]:
         """The most probable first."""
-        return sorted((one for one in self.sightings if one.probability >= SURE), key=lambda one: -one.probability)
+        trusted = (one for one in self.sightings if one.probability >= TRUSTED)
+        return sorted(trusted, key=lambda one: -one.probability)
 
     def forget(self) -> None:
         """Call before a look that may fail, so that no old answer passes for the new one."""
@@ -115,9 +119,10 @@ class GuidedSearch(GuidedJob):
             for frame in frames if self._service.record else ():
                 self._record(frame)
             self._frames += frames
-            found = fused(self._locator, self._frames, len(self._frames) - 1)
-        self._add_result(found_line(found))
-        self.sightings = found.sightings
+            # A search seats parts on its floor. One in a raised tray would come out too low, and seem sure.
+            found = {z: fused(locator, self._frames, len(self._frames) - 1) for z, locator in self._locators.items()}
+        self._add_result(found_line(found[rig.table_z]))
+        self.sightings = [one for z in found for one in found[z].sightings if self._floor_under(one) == z]
 
     def model_of(self, part: Sighting) -> Model:
         """As it was when the search began."""
@@ -135,23 +140,37 @@ class GuidedSearch(GuidedJob):
         return self._grasps[part]
 
     def _around(self, part: Sighting) -> list[Obstacle]:
-        """The other parts; and over a known table, the unknown things and the rim of the tray that it lies in."""
+        """The other parts; and over a known table, the trays and the unknown things in and around them."""
         rig, parts = self._service.rig, [self._lying(one) for one in self.sightings]
         obstacles = [one.obstacle for one in parts if one.sighting is not part]
         if rig.table_z is None:
             return obstacles
-        table, tallest = Pose.from_translation((0, 0, rig.table_z)), rig.settings.work_area.tallest_part_mm / 1000
-        places = (Area.of(name, place, table, tallest) for name, place in rig.settings.places.items())
-        tray = next((one for one in places if one.walls and one.holds(self._lying(part).centre)), None)
-        with self._service.lock:
-            region = region_of(tray) if tray else None
-            strangers = strangers_in_heap(self._locator, self._models, self._frames, self.sightings, region)
-        obstacles += [Obstacle.of_box("the tray", wall) for wall in (tray.walls if tray else ())]
-        return obstacles + [unknown_thing(one, tallest, parts) for one in strangers or ()]
+        (x, y, _), tallest = self._lying(part).centre, rig.settings.work_area.tallest_part_mm / 1000
+        nearby = np.array([(x - NEARBY, y - NEARBY, rig.table_z), (x + NEARBY, y + NEARBY, rig.table_z + tallest)])
+        for area in (Area("the table", nearby), *self._trays):
+            locator, region = self._locators[area.floor], region_of(area, self._trays) if self._trays else None
+            with self._service.lock:
+                strangers = strangers_in_heap(locator, self._models, self._frames, self.sightings, region)
+            obstacles += [unknown_thing(one, tallest, parts) for one in strangers or ()]
+            obstacles += [Obstacle.of_box(area.name, wall) for wall in area.walls]
+        return obstacles
+
+    def _floor_under(self, part: Sighting) -> float | None:
+        centre = self._lying(part).centre
+        return next((tray.floor for tray in self._trays if tray.holds(centre)), self._service.rig.table_z)
 
     def _lying(self, part: Sighting) -> Lying:
         assert part.base_from_part
         return Lying(self.model_of(part), part.base_from_part, part)
+
+
+def _trays(rig: Rig) -> list[Area]:
+    """The places that have a rim or a floor; none while the table's height is unknown."""
+    if rig.table_z is None:
+        return []
+    table, tallest = Pose.from_translation((0, 0, rig.table_z)), rig.settings.work_area.tallest_part_mm / 1000
+    places = (Area.of(name, place, table, tallest) for name, place in rig.settings.places.items())
+    return [place for place in places if place.walls]
 
 
 class GuidedScan(GuidedJob):

@@ -49,7 +49,9 @@ class Service:
     lock: threading.RLock = field(default_factory=threading.RLock)
 
     def __post_init__(self) -> None:
-        self._locator = Locator(self.models, self.rig.table_z) if self.library else None
+        self._locators: dict[float | None, Locator] = {}
+        if self.library:
+            self.locator(self.rig.table_z)  # ahead of the first request
         self.gripper = gripper_of(self.rig.settings)
 
     @property
@@ -57,13 +59,13 @@ class Service:
         """All that are being served."""
         return list(self.library.values())
 
-    @property
-    def locator(self) -> Locator:
-        """A locator for those models, kept until they change."""
+    def locator(self, floor: float | None) -> Locator:
+        """A locator for those models, on a floor at that height. It is kept until they change."""
         if not self.library:
             raise CellError("There is no model to look for. Send `scan NAME`, or start the server with --model.")
-        self._locator = self._locator or Locator(self.models, self.rig.table_z)
-        return self._locator
+        if floor not in self._locators:
+            self._locators[floor] = Locator(self.models, floor)
+        return self._locators[floor]
 
     def model(self, name: str) -> Model:
         """An unknown name is answered with the known ones."""
@@ -129,7 +131,7 @@ class Service:
         with self.lock:
             keep_previous(path := self.calibration_path(feed))
             calibration.save(path)
-            feed.calibration, self._locator = calibration, None
+            feed.calibration, self._locators = calibration, {}
         log.info("Wrote %s.", path)
 
     def add_mark(self, part: Sighting, seen_as: Model, name: str, base_from_flange: Pose) -> None:
@@ -159,5 +161,5 @@ class Service:
         return measured.base_from_table
 
     def _serve(self, model: Model, path: Path) -> None:
-        self.library, self._locator = {**self.library, path: model}, None
+        self.library, self._locators = {**self.library, path: model}, {}
         log.info("Wrote %s.", path)

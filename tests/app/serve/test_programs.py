@@ -1,17 +1,18 @@
 """Robot programs, played over a real socket against a simulated camera."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 
 from cell.app.main import run
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import pose_format
-from cell_drivers.sim.parts import part
+from cell_drivers.sim.parts import extrude, part
 from cell_drivers.sim.world import spiral
 from tests.app.serve.robot import Robot, served
 from tests.calibration import synthetic
@@ -144,28 +145,44 @@ def test_a_fixed_camera_is_calibrated_by_a_board_on_the_flange_and_then_needs_no
         assert "not the robot's base" in robot.text("why")
 
 
-def test_a_known_gripper_gets_grasps_without_marks_and_none_that_touch_a_neighbour(tmp_path):
+@contextmanager
+def gripper_served(folder, **sections):
+    """The service of a calibrated UR with a gripper and a clamp, its robot, and a pose that looks at the clamp."""
     settings = own_robot(width=640, height=480, field_of_view_deg=65).changed(
-        gripper={"driver": "robotiq-2f"}, simulation={"calibrated": True}
+        gripper={"driver": "robotiq-2f"}, simulation={"calibrated": True}, **sections
     )
     above = Pose.looking_at(np.add(SPOT, (0.05, 0.02, 0.26)), SPOT) @ settings.camera.rough_flange_from_camera.inverse()
-    library = {tmp_path / "clamp.npz": model_from_mesh(part("clamp"), "clamp")}
-    with served(settings, tmp_path, library) as (service, port), Robot(port) as robot:
-        simulation, hand = service.rig.simulation, service.gripper
+    library = {folder / "clamp.npz": model_from_mesh(part("clamp"), "clamp")}
+    with served(settings, folder, library) as (service, port), Robot(port) as robot:
         robot.do("format ur")
+        yield service, robot, above
+
+
+def offered(robot, hand):
+    """The selected part's grasps, as poses of the tool centre point."""
+    count = int(robot.ask("grasp")[1])
+    return [robot.do(f"grasp {number}")[1] @ hand.flange_from_tcp for number in range(1, count + 1)]
+
+
+def finger_room(hand, base_from_tcp, points):
+    cores = [(base_from_tcp.apply(np.linspace(*one.ends, 30)), one.radius) for one in hand.fingers(hand.stroke)]
+    return min(cdist(core, points).min() - radius for core, radius in cores)
+
+
+def test_a_known_gripper_gets_grasps_without_marks_and_none_that_touch_a_neighbour(tmp_path):
+    with gripper_served(tmp_path) as (service, robot, above):
+        simulation, hand = service.rig.simulation, service.gripper
 
         def grasps(parts):
             """Of the part in the middle, as poses of the tool centre point."""
             assert robot.do("locate", above)[0] == parts
             nearest = min(range(1, parts + 1), key=lambda n: gap(robot.do(f"part {n}")[1], Pose.from_translation(SPOT)))
             robot.do(f"part {nearest}")
-            count = int(robot.ask("grasp")[1])
-            return [robot.do(f"grasp {number}")[1] @ hand.flange_from_tcp for number in range(1, count + 1)]
+            return offered(robot, hand)
 
         def room(base_from_tcp, name):
             skin = simulation.base_from_part(name).apply(simulation.parts()[name].sample(2000)[0])
-            cores = [(base_from_tcp.apply(np.linspace(*one.ends, 30)), one.radius) for one in hand.fingers(hand.stroke)]
-            return min(np.linalg.norm(core[:, None] - skin, axis=2).min() - radius for core, radius in cores)
+            return finger_room(hand, base_from_tcp, skin)
 
         best = grasps(1)[0]
         assert best.rotation[2, 2] == pytest.approx(-1, abs=0.01)
@@ -179,3 +196,26 @@ def test_a_known_gripper_gets_grasps_without_marks_and_none_that_touch_a_neighbo
         unknown = simulation.place("cylinder", x, y)
         assert room(best, unknown) < 0
         assert all(room(one, unknown) > 0 for one in grasps(1))
+
+
+def test_a_named_bin_gives_grasps_at_its_floors_height_and_none_that_touch_it_or_what_stands_beside_it(tmp_path):
+    tray = {"centre_mm": [180, 0], "size_mm": [130, 150], "rim_mm": 25, "floor_mm": 10}
+    with gripper_served(tmp_path, places={"bin": tray}) as (service, robot, above):
+        simulation, hand = service.rig.simulation, service.gripper
+
+        def grasps(y, z):
+            """Of the clamp, laid there. Each keeps clear of all else that is truly on the table."""
+            simulation.move("clamp", pose=(pose := Pose.from_translation((0.18, y, z))))
+            count, seen = robot.do("locate", Pose.from_translation((0, y, 0)) @ above)
+            assert count == 1
+            assert gap(seen, pose @ service.models[0].base_from_part) < 0.001
+            others = [body for body in simulation.world().bodies if body.name != "clamp"]
+            skin = np.vstack([body.base_from_part.apply(body.mesh.sample(2000)[0]) for body in others])
+            found = offered(robot, hand)
+            assert all(finger_room(hand, one, skin) > 0 for one in found)
+            return found
+
+        assert grasps(0.112, 0)  # beside the bin
+        assert grasps(0.045, 0.01)  # inside, close to that wall
+        simulation.place(extrude([(0, 0), (60, 0), (60, 25), (0, 25)], top=40).standing(), 0.18, 0.097)
+        grasps(0.045, 0.01)
