@@ -54,7 +54,7 @@ class Handling:
         """Refuse if the gripper holds a part."""
         self.require_gripper()
         if self._scene.held and (grip := self._motion.feel()) and grip.holding is False:
-            self._note(None)
+            self._note_lost()
         if held := self._scene.held:
             raise GraspError(f"The gripper holds {held.name}. Put it down first, or run `cell release --part`.")
 
@@ -62,8 +62,7 @@ class Handling:
         """Why the part is not in the gripper afterwards, if it is not."""
         gripper, grasp = self.require_gripper(), take.held.grasp
         assert grasp
-        self.open(take.opening)
-        self._go(take.down)
+        self._approach(take)
         self._motion.raise_if_stopped(self._stops)
         self._motion.guard.know(self._scene.without(part))
         self._note(take.held)  # from here on, an error must not be taken for an empty hand
@@ -101,17 +100,22 @@ class Handling:
     def check_grip(self, held: Held) -> None:
         """Raise `LostError` if the part has slipped out. Jaws show that long before they have shut."""
         if self._has_lost(held) and self._has_lost(held):  # one reading may be noise
-            self._note(None)
-            self._motion.guard.know(replace(self._scene, seen={}))  # it may have landed anywhere
+            self._note_lost()
             raise LostError(f"{held.name} has slipped out of the gripper, which is empty now. Locate it again.")
 
     def _has_lost(self, held: Held) -> bool:
         grip, least = self._motion.feel(), (held.grasp.width if held.grasp else 0) - SLIPPED
         return bool(grip and (grip.holding is False or (grip.opening is not None and grip.opening < least)))
 
-    def _go(self, line: Sequence[Array]) -> None:
-        self._motion.move(line[0])
-        self._motion.follow(line)
+    def _approach(self, take: Visit) -> None:
+        """Jaws widen only at the top of the way down: there the guard has passed them open."""
+        widens = self._scene.opening is not None and take.opening > self._scene.opening
+        if not widens:
+            self.open(take.opening)
+        self._motion.move(take.down[0])
+        if widens:
+            self.open(take.opening)
+        self._motion.follow(take.down)
 
     def open(self, opening: float) -> None:
         """Open by so many metres, unless the cell has been stopped meanwhile."""
@@ -120,9 +124,16 @@ class Handling:
         self._motion.feel()
 
     def _leave(self, part: Lying, opening: float) -> None:
-        self.open(opening)
-        self._note(None)
+        self._motion.raise_if_stopped(self._stops)
+        self.require_gripper().open(opening)
         self._motion.guard.know(self._scene.with_parts([part]))
+        self._note(None)
+        self._motion.feel()  # last: if this reading fails, the part has been let go all the same
+
+    def _note_lost(self) -> None:
+        """The part may have landed anywhere, so nothing counts as seen."""
+        self._note(None)
+        self._motion.guard.know(replace(self._scene, seen={}))
 
     def _note(self, held: Held | None) -> None:
         note(self._motion, held, self._station.settings.held_path)

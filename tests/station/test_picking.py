@@ -140,6 +140,26 @@ def test_the_fingers_do_not_come_down_on_a_part_that_slips_out_above_its_goal():
         assert (station.held, simulation.collisions()) == (None, [])
 
 
+def test_jaws_widen_only_above_the_part_and_one_that_slips_out_unwatched_may_lie_anywhere(monkeypatch):
+    with cell() as station:
+        simulation, gripper, opened_at = station.simulation, station.motion.gripper, []
+        gripper.open(0.005)
+        opens = gripper.open
+
+        def noting(opening):
+            opened_at.append(station.layout.base_from_tcp(station.motion.joints()).translation)
+            opens(opening)
+
+        monkeypatch.setattr(gripper, "open", noting)
+        holding_clamp(station)
+        assert math.dist(opened_at[0], station.layout.base_from_tcp(station.motion.joints()).translation) < 0.04
+
+        simulation.inject("slip")
+        station.clock.sleep(3)
+        station.picker.require_empty()
+        assert (station.held, station.motion.guard.scene.seen) == (None, {})
+
+
 def test_a_part_is_taken_from_the_top_of_one_that_is_not_recognised():
     with cell() as station:
         simulation, (x, y, _) = station.simulation, station.layout.spot
