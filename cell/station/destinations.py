@@ -11,6 +11,7 @@ from cell.core.errors import InputError
 from cell.geometry.pose import Pose
 from cell.station.grasps import equal_turns
 from cell.station.layout import Layout
+from cell.station.pick_plan import LEANING
 from cell.station.scene import Lying
 from cell.station.settings import Settings
 
@@ -20,7 +21,7 @@ Destination = Pose | str
 PITCH = 0.008  # metres between the slots that are tried in a tray
 MOST_SLOTS = 24  # along a side
 TRAY_ROOM = 0.004  # metres that a part keeps from a tray's sides
-YAWS = 8
+YAWS = 8  # that are tried in a place which asks for none
 
 
 def checked(settings: Settings, destination: Destination | ArrayLike) -> Destination:
@@ -82,7 +83,7 @@ def goals(settings: Settings, layout: Layout, destination: Destination, part: Ly
 def _levelled(part: Lying) -> Pose:
     """Its rotation on the rest that it is nearest to, with no yaw: its own x, or else its y, over the base's."""
     up = part.base_from_part.rotation[2]
-    rests = [rest[:3] for rest in part.model.rests if rest[:3] @ up > math.cos(math.radians(35))]
+    rests = [rest[:3] for rest in part.model.rests if rest[:3] @ up > math.cos(LEANING[1])]
     up = max(rests, key=lambda rest: rest @ part.base_from_part.rotation[2], default=up)
     ahead = np.eye(3)[0 if abs(up[0]) < 0.9 else 1]
     ahead = ahead - (ahead @ up) * up

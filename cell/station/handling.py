@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cell.core.arrays import Array
 from cell.core.errors import CellError, DeviceError, InputError
 from cell.station.destinations import Destination, called
 from cell.station.gripper import Gripper

@@ -22,6 +22,7 @@ from cell.station.scene import Held, Lying, Scene
 from cell.station.settings import Settings
 
 SPOT_CHECKS = 5  # slots of a tray that are tried before it counts as out of reach
+OUTWARDS = 0.15  # of the work area's size: how far beyond its middle a stopover lies
 UP = np.array([0.0, 0.0, 1.0])
 TURNS = np.radians([0, 90, -90, 45, -45, 135, -135, 180])
 
@@ -79,7 +80,7 @@ class Chooser:
         if self._unreached(scene, origin, grasps, destination):
             return None
         low, high = self.layout.work_area
-        roomy = (low + (high - low) * np.where(low + high > 0, 0.65, 0.35) - origin.centre) * (1, 1, 0)
+        roomy = (low + (high - low) * (0.5 + np.where(low + high > 0, OUTWARDS, -OUTWARDS)) - origin.centre) * (1, 1, 0)
         for shift, angle in product((np.zeros(3), roomy), TURNS):
             moved = Pose.from_translation(shift) @ turn_about(origin.centre, angle * UP)
             turned = Lying(origin.model, moved @ origin.base_from_part)

@@ -24,6 +24,7 @@ RELEASE = 0.001  # metres above its goal at which a part is let go
 SINKING = 0.003  # a goal that lies no deeper than this in the table is taken to be on it
 TIP_SPARE = 0.0015  # metres that the finger tips keep from the table, beyond their margin
 LYING_ON = 0.004  # metres by which an unknown thing's outline may reach over a part, and still be beside it
+TIGHT = 0.003  # metres of spare stroke under which a part that has no grasp is called too wide
 TOO_SMALL = "it does not fit in there"
 LEVEL = 0.03  # radians by which a part may be askew when it is put down
 LEANING = (math.radians(4), math.radians(35))  # a part that is tilted so much is also approached along its own axis
@@ -70,7 +71,7 @@ def grasps_for(layout: Layout, part: Lying, mark: str | None = None) -> list[Gra
         return taught + own
     if hand.is_cup:
         raise GraspError(f"{model.name} shows no level flat for a cup of {hand.pad[0] * 1000:.0f} mm. Turn it over.")
-    if (width := narrowest(model.surface, down)) > hand.stroke - 0.003:
+    if (width := narrowest(model.surface, down)) > hand.stroke - TIGHT:
         raise GraspError(
             f"{model.name} is too wide for the jaws: it measures {width * 1000:.0f} mm, they open by "
             f"{hand.stroke * 1000:.0f} mm, and they need room on both sides. Turn it over, or fit a wider gripper."

@@ -88,7 +88,7 @@ class Picker:
             try:
                 part = self._lying(sighting, mark)
                 grasps = grasps_for(self._station.layout, part, mark)
-                take = self._chooser().take(self._hoped_for(part), part, grasps, destination)
+                take = self._chooser().take(self._best_case(part), part, grasps, destination)
             except (GraspError, UnsafeMoveError) as refusal:
                 refusals.append(refusal)
                 continue
@@ -161,7 +161,7 @@ class Picker:
         return Chooser(self._station.settings, layout, self._motion.as_planned, start)
 
     def _readiness(self, sighting: Sighting) -> tuple[bool, float]:
-        """Parts that lie free come first, and of those the highest; of parts on the table, the surest."""
+        """Parts that lie free come first, and of those the highest, to the centimetre."""
         known = (part for part in self._scene.parts if part.sighting is sighting)
         height = next((round(float(part.obstacle.corners[:, 2].min()), 2) for part in known), 0.0)
         return sighting.free is not False, height
@@ -183,7 +183,7 @@ class Picker:
             raise GraspError(f"{model.name} no longer lies where that sighting has it. Locate it again.")
         return part
 
-    def _hoped_for(self, target: Lying) -> Scene:
+    def _best_case(self, target: Lying) -> Scene:
         """The scene if all that is yet to be looked at turns out empty. What fails even then is refused at once."""
         scene = self._scene
         seen = {area.name: np.array(True) for area in self._station.layout.places.values()} | dict(scene.seen)
@@ -231,7 +231,7 @@ class Picker:
                 unseen := [one for one in self._station.layout.places.values() if one.name not in self._scene.seen]
             ):
                 raise
-        self._chooser().take(self._hoped_for(part), part, grasps, destination)
+        self._chooser().take(self._best_case(part), part, grasps, destination)
         for area in unseen:
             self._searcher.search(area)
         part = next((one for one in self._scene.parts if one.is_at(part)), part)
