@@ -2,6 +2,7 @@ import math
 from dataclasses import replace
 from functools import cache
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -142,17 +143,13 @@ def test_the_fingers_do_not_come_down_on_a_part_that_slips_out_above_its_goal():
 
 def test_jaws_widen_only_above_the_part_and_one_that_slips_out_unwatched_may_lie_anywhere(monkeypatch):
     with cell() as station:
-        simulation, gripper, opened_at = station.simulation, station.motion.gripper, []
-        gripper.open(0.005)
-        opens = gripper.open
-
-        def noting(opening):
-            opened_at.append(station.layout.base_from_tcp(station.motion.joints()).translation)
-            opens(opening)
-
-        monkeypatch.setattr(gripper, "open", noting)
+        simulation, motion, calls = station.simulation, station.motion, Mock()
+        motion.gripper.open(0.005)
+        for owner, name in ((motion.gripper, "open"), (motion, "move"), (motion.gripper, "grip")):
+            getattr(calls, name).side_effect = getattr(owner, name)
+            monkeypatch.setattr(owner, name, getattr(calls, name))
         holding_clamp(station)
-        assert math.dist(opened_at[0], station.layout.base_from_tcp(station.motion.joints()).translation) < 0.04
+        assert [name for name, *_ in calls.mock_calls[-3:]] == ["move", "open", "grip"]
 
         simulation.inject("slip")
         station.clock.sleep(3)
