@@ -28,9 +28,11 @@ class Level(NamedTuple):
     """Along the box's diagonal, at most."""
     outvoted: tuple[float, ...]
     """For each round, the share of the views that may deny a point of the solid."""
+    reach: float
+    """Diameters by which a silhouette may pass the solid in one round."""
 
 
-COARSE, FINE = Level(180, 80, (0.35, 0.2)), Level(320, 80, (0.1, 0.04))
+COARSE, FINE = Level(180, 80, (0.35, 0.2), 0.25), Level(320, 80, (0.1, 0.04), 0.12)
 MARGIN, GROWTH = 0.06, 0.3  # diameters by which the next box passes the solid: where it had room, and where not
 MOST_LEVELS = 6
 LEAST_OVERLAP = 0.5  # intersection over union
@@ -98,7 +100,7 @@ class Carver:
         room = Field.filling(box, max(diagonal / level.voxels, self.resolution))
         if self.table is not None:
             room = room.above([np.array([-self.table[0], -self.table[1], 1, -self.table[2]])])
-        segmenter = Segmenter(crops, self.table, box.mean(axis=0), self.edges)
+        segmenter = Segmenter(crops, self.table, box.mean(axis=0), self.edges, level.reach)
         for share in level.outvoted:
             silhouettes, obstructed = segmenter.silhouettes(solid, guessed, last=share == FINE.outvoted[-1])
             outvoted = max(int(share * len(self.pictures)), obstructed)

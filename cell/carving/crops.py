@@ -13,14 +13,15 @@ from cell.core.kernel import inner
 from cell.features.picture import Picture
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
-from cell.geometry.raster import rasterise
-from cell.geometry.vectors import Vector, transform
+from cell.geometry.raster import in_perspective, rasterise
+from cell.geometry.vectors import Vector
 
 BORDER = 6  # pixels around the box, so that every crop shows some background
 WIDEST = 1.25  # times the box's longest side: its corners are empty
 OUTWARD = np.array([[-1], [1]])
 """The senses in which the two corners of a box move as it grows."""
 _GRID = 8  # pixels between the rays that are projected; the rest are interpolated
+_ONE = np.uint32(1)  # unsigned indices spare numba's test for negative ones
 
 
 class Crops(NamedTuple):
@@ -51,10 +52,7 @@ def covered_by(mesh: Mesh, projections: Array, shape: tuple[int, ...]) -> Array:
 
 def project(projection: Array, points: Array) -> Array:
     """(N, 3) column, row, and one over the depth."""
-    projected = points @ projection[:, :3].T + projection[:, 3]
-    projected[:, 2] = 1 / np.maximum(projected[:, 2], 1e-9)
-    projected[:, :2] *= projected[:, 2:]
-    return projected
+    return in_perspective(np.ascontiguousarray(points), projection)[0]
 
 
 def draw_segments(image: Array, projection: Array, segments: Array, value: float, width: int = 1) -> None:
@@ -107,23 +105,23 @@ def _resampled(picture: Picture, ray_from_pixel: Array, width: int, height: int)
 
 
 @inner
-def pixel_in(projection: Array, point: Vector) -> tuple[float, float]:
+def dehomogenised(projected: Vector) -> tuple[float, float]:
     """Column and row; far outside for a point behind the camera."""
-    x, y, depth = transform(projection, point)
+    x, y, depth = projected
     return (x / depth, y / depth) if depth > 0 else (-1.0, -1.0)
 
 
 @inner
 def is_inside(image: Array, u: float, v: float) -> bool:
     """Whether an image can be interpolated here."""
-    return 0 <= u < image.shape[1] - 1 and 0 <= v < image.shape[0] - 1
+    return (u >= 0) & (u < image.shape[1] - 1) & (v >= 0) & (v < image.shape[0] - 1)
 
 
 @inner
-def interpolated(image: Array, u: float, v: float, channel: int) -> float:
-    """Bilinearly, in a (rows, columns, channels) image."""
-    x, y = int(u), int(v)
-    across, down = u - x, v - y
-    upper = image[y, x, channel] + across * (image[y, x + 1, channel] - image[y, x, channel])
-    lower = image[y + 1, x, channel] + across * (image[y + 1, x + 1, channel] - image[y + 1, x, channel])
-    return float(upper + down * (lower - upper))
+def interpolated(image: Array, u: float, v: float, channel: int) -> np.float32:
+    """Bilinearly, in a (rows, columns, channels) float32 image."""
+    left, top = np.uint32(np.int32(u)), np.uint32(np.int32(v))
+    right, bottom, across, down = left + _ONE, top + _ONE, np.float32(u - left), np.float32(v - top)
+    upper = image[top, left, channel] + across * (image[top, right, channel] - image[top, left, channel])
+    lower = image[bottom, left, channel] + across * (image[bottom, right, channel] - image[bottom, left, channel])
+    return np.float32(upper + down * (lower - upper))

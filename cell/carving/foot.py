@@ -7,6 +7,7 @@ a part and the table counts as unseen, unless the image shows the table there.
 import cv2
 import numpy as np
 
+from cell.carving.cut import on_edges
 from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
 from cell.mixture.surface import DARK
@@ -17,7 +18,6 @@ CLEAR_OF_EDGES = np.ones((7, 7), np.uint8)
 GRAIN = 1.0  # grey levels squared: the covariance of fine texture, from which image and mosaic show one table
 SAME_HUE, LEAST_OF_HUE = 0.05, 0.1  # in chromaticity; and the share of the part that must have a gap's hue
 BRIGHTER = 1.2  # times the luma of the part's lighter faces, from which a gap is no wall of it
-ON_AN_EDGE = 6.0  # the boundary cost under which the image has an edge
 ROUNDED = 0.35  # the share of a gap's rim that is an outline, from which the part curves away there
 
 
@@ -48,7 +48,7 @@ def possible_walls(mask: Array, beneath: Array, colours: Array, mosaic: Array, c
     is_dim = mean_in_gaps(colours[..., 0], gaps > 0) < BRIGHTER * (np.percentile(colours[mask][::7, 0], 90) + DARK)
 
     beside = cv2.dilate(gaps.astype(np.uint16), THINNEST)
-    outline = (cv2.erode(costs.min(axis=0), THINNEST) < ON_AN_EDGE) & ~creases
+    outline = on_edges(costs) & ~creases
     curves_away = mean_in_gaps(outline, mask & (beside > 0), beside) > ROUNDED
     return (has_own_hue & is_dim & ~shows_grain & ~curves_away)[gaps] & (gaps > 0)
 

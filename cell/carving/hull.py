@@ -8,17 +8,18 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import marching_cubes
 
-from cell.carving.crops import covered_by, interpolated, is_inside, pixel_in
+from cell.carving.crops import covered_by, dehomogenised, interpolated, is_inside
 from cell.core.arrays import Array
-from cell.core.kernel import kernel
+from cell.core.kernel import inner, kernel
 from cell.geometry.mesh import Mesh
-from cell.geometry.vectors import row
+from cell.geometry.vectors import along, row
 from cell.mixture.silhouettes import PART, UNSEEN, Silhouettes
 
-OVERRULING = 2.0  # views that must miss a point, for each that is overruled
+OVERRULING = 2  # views that must miss a point, for each that is overruled
 MOST_OVERRULED = 0.2  # of the views
 SMOOTHING = 0.42  # voxels
 BAND = 2.0  # voxels from the surface, beyond which a distance is not worked out
+_CACHED = 256  # points that are looked up together, so that their results stay in the fastest cache
 
 
 class Field(NamedTuple):
@@ -116,13 +117,31 @@ def visual_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Ar
     A silhouette that lacks a piece would carve it from the solid. That shows in the others, which the solid then no
     longer fills. So a point is given back if more views miss it than deny it (after Landabaso, Pardàs and Casas, 2008).
     """
-    maps, projections = np.zeros((*silhouettes.labels.shape, 2), np.float32), silhouettes.projections
-    maps[..., 0] = depths_in(silhouettes)
-    strict = _carved(room, projections, maps, outvoted, outvoted).main_piece(centre).mesh()
-    covered = covered_by(strict, projections, maps.shape[1:3]) if strict else np.zeros(maps.shape[:3], bool)
-    for view, (labels, silhouette) in enumerate(zip(silhouettes.labels, covered, strict=True)):
-        maps[view, ..., 1] = (labels == PART) & (cv2.dilate(silhouette.view(np.uint8), np.ones((3, 3))) == 0)
-    return _carved(room, projections, maps, outvoted, outvoted + round(MOST_OVERRULED * len(maps))).main_piece(centre)
+    projections, band, voxels = (
+        silhouettes.projections,
+        BAND * room.voxel,
+        np.flatnonzero(room.depths > -BAND * room.voxel),
+    )
+    points = room.origin + room.voxel * np.column_stack(np.unravel_index(voxels, room.depths.shape))
+    ranked = np.sort(depths_at(projections, depths_in(silhouettes), points))  # NaN comes last
+    witnessed = ~np.isnan(ranked[:, len(projections) // 3])
+
+    def carved(denials: Array) -> Field:
+        depths = np.full(room.depths.size, -band, np.float32)
+        kept = np.take_along_axis(ranked, denials[:, None], axis=1)[:, 0]
+        depths[voxels] = np.where(witnessed, np.fmin(kept, band).clip(-band), -band)
+        return room._replace(depths=np.minimum(depths.reshape(room.depths.shape), room.depths.clip(-band))).main_piece(
+            centre
+        )
+
+    denials, most = np.full(len(voxels), outvoted), outvoted + round(MOST_OVERRULED * len(projections))
+    strict, shape = carved(denials).mesh(), silhouettes.labels.shape
+    covered = covered_by(strict, projections, shape[1:]) if strict else np.zeros(shape, bool)
+    unfilled = ((silhouettes.labels == PART) & ~_dilated(covered, 3)).astype(np.float32)
+    disputed = (ranked[:, outvoted] < band) & ~(ranked[:, most] < -band)
+    missing = np.count_nonzero(depths_at(projections, unfilled, points[disputed]) > 0.5, axis=1)
+    denials[disputed] = np.minimum(outvoted + missing // OVERRULING, most)
+    return carved(denials)
 
 
 def depths_in(silhouettes: Silhouettes) -> Array:
@@ -135,61 +154,28 @@ def depths_in(silhouettes: Silhouettes) -> Array:
 def _filled(labels: Array) -> Array:
     """The part, and what is unseen next to it: where the image ends, the part does not."""
     part = labels == PART
-    beside = np.array([cv2.dilate(one.view(np.uint8), np.ones((7, 7), np.uint8)) for one in part], bool).reshape(
-        part.shape
-    )
-    return part | (beside & (labels == UNSEEN))
+    return part | (_dilated(part, 7) & (labels == UNSEEN))
+
+
+def _dilated(masks: Array, size: int) -> Array:
+    square = np.ones((size, size), np.uint8)
+    return np.array([cv2.dilate(mask.view(np.uint8), square) for mask in masks]).view(bool).reshape(masks.shape)
 
 
 @kernel
 def depths_at(projections: Array, depths: Array, points: Array) -> Array:
-    """(V, N) `depths_in` silhouettes, where points project; NaN outside the images."""
-    found, maps = np.full((len(depths), len(points)), np.nan), np.expand_dims(depths, 3)
-    for view in range(len(depths)):
-        for i in range(len(points)):
-            u, v = pixel_in(projections[view], row(points, i))
-            if is_inside(maps[view], u, v):
-                found[view, i] = interpolated(maps[view], u, v, 0)
+    """(N, V) `depths_in` silhouettes, where points project; NaN outside the images."""
+    found, maps = np.empty((len(points), len(depths)), np.float32), np.expand_dims(depths, 3)
+    for first in range(0, len(points), _CACHED):
+        run = slice(first, first + _CACHED)
+        for view in range(len(depths)):
+            _look_up(found[run, view], maps[view], projections[view], points[run])
     return found
 
 
-def _carved(room: Field, projections: Array, maps: Array, outvoted: int, most: int) -> Field:
-    depths = room.depths.copy()
-    _carve(depths, room.origin, room.voxel, projections, maps, outvoted, most)
-    return room._replace(depths=depths)
-
-
-@kernel
-def _carve(
-    depths: Array, origin: Array, voxel: float, projections: Array, maps: Array, outvoted: int, most: int
-) -> None:
-    """`maps` hold each view's signed distances, and which of its pixels miss the solid. Empty space is skipped."""
-    least, views, band = np.empty(most + 1), len(projections), BAND * voxel
-    for i in range(depths.shape[0]):
-        for j in range(depths.shape[1]):
-            clear = 0.0
-            for k in range(depths.shape[2]):
-                clear -= voxel
-                if clear > band or depths[i, j, k] < -band:
-                    depths[i, j, k] = -band
-                    continue
-                point, witnesses, missing = (
-                    (origin[0] + voxel * i, origin[1] + voxel * j, origin[2] + voxel * k),
-                    0,
-                    0.0,
-                )
-                least[:] = band
-                for view in range(views):
-                    u, v = pixel_in(projections[view], point)
-                    distance = interpolated(maps[view], u, v, 0) if is_inside(maps[view], u, v) else np.nan
-                    if not np.isnan(distance):
-                        rank, witnesses = most, witnesses + 1
-                        missing += maps[view, int(v + 0.5), int(u + 0.5), 1]
-                        if distance < least[rank]:
-                            while rank and distance < least[rank - 1]:
-                                least[rank], rank = least[rank - 1], rank - 1
-                            least[rank] = distance
-                        if least[most] < -2 * band:
-                            break
-                clear, depth = -0.7 * least[most], least[min(outvoted + int(missing / OVERRULING), most)]
-                depths[i, j, k] = min(max(depth, -band), depths[i, j, k]) if 3 * witnesses > views else -band
+@inner
+def _look_up(found: Array, image: Array, projection: Array, points: Array) -> None:
+    x, y, z, start = row(projection.T, 0), row(projection.T, 1), row(projection.T, 2), row(projection.T, 3)
+    for i in range(len(points)):
+        u, v = dehomogenised(along(along(along(start, x, points[i, 0]), y, points[i, 1]), z, points[i, 2]))
+        found[i] = interpolated(image, u, v, 0) if is_inside(image, u, v) else np.nan

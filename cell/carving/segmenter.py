@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 
 from cell.carving.crops import Crops, covered_by, draw_segments
-from cell.carving.cut import boundary_costs, cost_of, least_cut, snapped
+from cell.carving.cut import boundary_costs, cost_of, holes_in, least_cut, snapped
 from cell.carving.foot import let_down, possible_walls
 from cell.carving.hull import signed_distances, window_around
-from cell.carving.mosaic import Backdrop, backdrop_of, even_exposure
+from cell.carving.mosaic import SPARSE, Backdrop, backdrop_of, even_exposure
 from cell.carving.pixels import LEAN, colour_bins, pixel_odds
 from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
@@ -18,7 +18,6 @@ INSIDE, OUTSIDE = 0.3, 0.2  # log odds that the solid adds to a pixel inside it,
 ON_AN_EDGE = 12.0  # log odds of a pixel on a learned edge: enough to fill a face, too few to keep a stray line
 INSET = 1.2  # pixels by which learned edges are drawn towards the part's middle
 CREASE_WIDTH = 7  # pixels within which a boundary follows a learned edge
-REACH = 0.25  # of the solid's size: how far a silhouette may pass it in one round
 HIDDEN_WEIGHT, FADING = 0.05, 3.0  # in the mosaic, of a pixel at the solid's rim; pixels in which that falls by e
 MIMICRY = 0.25  # the share of the part that is taken to look like its surroundings
 CORE = 0.3  # of a silhouette's greatest depth, from which a pixel is in its core
@@ -30,8 +29,9 @@ WIDEST_SHIFT, CLEAR_GAIN, GOOD_OVERLAP = 16, 0.04, 0.75  # pixels; shares of the
 class Segmenter:
     """Keeps what one round can leave to the next. It evens the crops' exposures, and may correct their projections."""
 
-    def __init__(self, crops: Crops, table: Array | None, centre: Array, edges: Array) -> None:
-        self._crops, self._table, self._centre = crops, table, centre
+    def __init__(self, crops: Crops, table: Array | None, centre: Array, edges: Array, reach: float) -> None:
+        """`reach` is the share of the solid's size by which a silhouette may pass it in one round."""
+        self._crops, self._table, self._centre, self._reach = crops, table, centre, reach
         inward = edges.mean(axis=(0, 1)) - edges if len(edges) else edges
         self._edges = edges + INSET * crops.pixel * inward / (np.linalg.norm(inward, axis=2, keepdims=True) + 1e-12)
         self._backdrop: Backdrop | None = None
@@ -42,19 +42,22 @@ class Segmenter:
         """Also in how many views something seems to stand in front. A `guessed` solid only says where to look."""
         crops, obstructed = self._crops, 0
         depths = signed_distances(covered_by(solid, crops.projections, crops.shown.shape[1:]))
-        odds, masks = self._odds(depths, guessed), np.zeros_like(crops.shown)
-        for view, depth in enumerate(depths):
-            window = window_around(depth > 0, round(REACH * solid.diameter / crops.pixel))
+        windows = [window_around(depth > 0, round(self._reach * solid.diameter / crops.pixel)) for depth in depths]
+        near = np.zeros_like(crops.shown)
+        for own, window in zip(near, windows, strict=True):
+            own[window] = True
+        odds, masks = self._odds(depths, near, guessed), np.zeros_like(crops.shown)
+        for view, (depth, window) in enumerate(zip(depths, windows, strict=True)):
             expected, costs = depth[window] > 0, boundary_costs(crops.colours[view][window])
+            leaning = odds[view].copy()
             if not guessed:
                 # The solid may weaken what speaks against a pixel, but never speak for it: it would keep its errors.
                 prior = (INSIDE / CLEAR * depth[window]).clip(-OUTSIDE, INSIDE)
-                odds[view][window] = np.minimum(odds[view][window] + prior, np.maximum(odds[view][window], -LEAN))
-            draw_segments(
-                odds[view], crops.projections[view], self._edges, ON_AN_EDGE
-            )  # hidden or not, they are inside
-            mask = least_cut((odds[view] * crops.shown[view])[window], costs, expected)
-            mask = masks[view][window] = snapped(mask, costs) if last else mask
+                leaning[window] = np.minimum(leaning[window] + prior, np.maximum(leaning[window], -LEAN))
+            draw_segments(leaning, crops.projections[view], self._edges, ON_AN_EDGE)  # hidden or not, they are inside
+            mask = masks[view][window] = least_cut((leaning * crops.shown[view])[window], costs, expected)
+            if last:
+                masks[view][window] = snapped(mask & ~holes_in(mask, odds[view][window], costs), costs)
             if guessed:
                 continue
             shift = _shift(expected, mask, costs)
@@ -79,11 +82,11 @@ class Segmenter:
             )
         return walls
 
-    def _odds(self, depths: Array, guessed: bool) -> Array:
+    def _odds(self, depths: Array, near: Array, guessed: bool) -> Array:
         crops = self._crops
         free = (depths < -CLEAR) & crops.shown
         if self._table is not None:
-            self._renew_backdrop(self._table, depths, free)
+            self._renew_backdrop(self._table, depths, free, near)
         bins, inside = colour_bins(crops.colours), (depths > 0) & crops.shown
         if not guessed:
             odds = pixel_odds(bins, crops.colours, inside * self._belief, free, self._backdrop, MIMICRY)
@@ -94,16 +97,19 @@ class Segmenter:
         odds = pixel_odds(bins, crops.colours, middle, free, self._backdrop, 1.0 if self._backdrop else MIMICRY)
         return pixel_odds(bins, crops.colours, middle * odds.clip(0), free, self._backdrop, 2 * MIMICRY)
 
-    def _renew_backdrop(self, table: Array, depths: Array, free: Array) -> None:
+    def _renew_backdrop(self, table: Array, depths: Array, free: Array, near: Array) -> None:
         """Where the solid hides the table in all views, those that come nearest to seeing it have the say."""
         crops = self._crops
         weights = free.astype(np.float32)
         hidden = crops.shown & ~free
         weights[hidden] = HIDDEN_WEIGHT * np.exp(-(depths[hidden] + CLEAR).clip(0, 20 * FADING) / FADING)
         if self._backdrop is None:
-            self._backdrop = backdrop_of(crops, table, self._centre, weights, free)
+            wanted = near.copy()
+            wanted[:, *SPARSE] = True
+            self._backdrop = backdrop_of(crops, table, self._centre, weights, free, wanted)
             even_exposure(crops, self._backdrop, free)
-        self._backdrop = backdrop_of(crops, table, self._centre, weights * self._backdrop.trust_in(crops.colours), free)
+        weights *= self._backdrop.trust_in(crops.colours)
+        self._backdrop = backdrop_of(crops, table, self._centre, weights, free, near)
 
 
 def _shift(expected: Array, found: Array, costs: Array) -> Array:

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.sparse import coo_array
 from scipy.spatial import KDTree
 
 from cell.carving.crops import draw_segments
@@ -19,7 +18,6 @@ from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS, OPPOSITES
 from cell.mixture.model import Model
 
-TAUBIN, FAIRING = (0.6, -0.63), 8  # the filter's two factors, and its rounds
 ROUGH = 1.6  # pixels within which the bumps of a carved surface hide nothing
 OCCLUDING_FACES = 1200  # that keep within those pixels
 OUTLINE_SPREAD = 0.5  # pixels
@@ -34,11 +32,10 @@ SILHOUETTE_DETECTION = 215, 150  # in 255ths, at least, of a crease against the 
 def dressed(model: Model) -> Model:
     """For a model whose origin is in or near its mesh."""
     mesh, pixel = model.surface, model.resolution
-    faired = _faired(mesh)
-    occluder = simplified(faired, OCCLUDING_FACES)
-    model = replace(model, edge_components=_edges_on(faired, occluder, model))
+    occluder = simplified(mesh, OCCLUDING_FACES)
+    model = replace(model, edge_components=_edges_on(mesh, occluder, model))
     outline = outline_components(
-        faired, occluder, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, OUTLINE_SPREAD * pixel
+        mesh, occluder, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, OUTLINE_SPREAD * pixel
     )
     stable = [plane for plane in stable_rests(mesh, model.symmetry) if not is_among(plane, model.rests, model.symmetry)]
     outline = outline.where(_is_needed(outline.means, model))
@@ -91,17 +88,6 @@ def _is_needed(points: Array, model: Model) -> Array:
         draw_segments(image, projection, firm, 1.0, 2 * ON_AN_EDGE + 1)
     if model.symmetry.axis is None and edges[boundaries].sum() > ANGULAR * boundaries.sum():
         return np.zeros(len(points), bool)  # the rest would be the flaws of its carving
-    grazing = np.abs(depths_at(silhouettes.projections, depths, points)) < GRAZED * silhouettes.pixels[:, None]
+    grazing = np.abs(depths_at(silhouettes.projections, depths, points)) < GRAZED * silhouettes.pixels
     alone = grazing & (depths_at(silhouettes.projections, edges, points) < 0.5)
-    return alone.sum(axis=0) >= FEWEST_GRAZING
-
-
-def _faired(mesh: Mesh) -> Mesh:
-    """Without the ripples that would turn its outline this way and that. Taubin's filter does not shrink it."""
-    neighbours = coo_array(
-        (np.ones(mesh.faces.size), (mesh.faces.ravel(), np.roll(mesh.faces, 1, axis=1).ravel()))
-    ).tocsr()
-    vertices, counts = mesh.vertices, neighbours.sum(axis=1)[:, None]
-    for factor in TAUBIN * FAIRING:
-        vertices = vertices + factor * (neighbours @ vertices / counts - vertices)
-    return replace(mesh, vertices=vertices)
+    return alone.sum(axis=1) >= FEWEST_GRAZING

@@ -229,6 +229,6 @@ def farthest_first(points: Array, count: int) -> list[int]:
     """Indices of so many of the points, each the farthest from all before it."""
     chosen, gaps = [0], np.full(len(points), np.inf)
     while len(chosen) < count:
-        gaps = np.minimum(gaps, np.square(points - points[chosen[-1]]).sum(axis=1))
+        gaps = np.minimum(gaps, np.square(points - points[chosen[-1]]) @ np.ones(3))
         chosen.append(int(gaps.argmax()))
     return chosen

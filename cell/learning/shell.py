@@ -28,7 +28,9 @@ SUNKEN = 4.0  # pixels under the surface, from which a point may be hidden in a 
 REACHES = 500  # directions in which the farthest vertices stand for the convex hull
 NORMALS = spread_over_sphere(120)
 ROTATIONS = Rotation.random(3000, rng=0).as_matrix()  # any rotation is within about 15° of one
+_TURNED_NORMALS = (NORMALS @ ROTATIONS).reshape(-1, 3).T.astype(np.float32)
 CONTENDING = 0.6  # by how much the mean robust misfit of a motion may pass the best
+NEARLY_NEAREST = 0.5  # how much farther than the nearest a sample may be: it stands for its tangent plane
 POLISHED, POLISHING_STEPS = 160, 8
 
 
@@ -47,8 +49,8 @@ class Shell:
     def contacts(self) -> Array:
         """(CONTACTS, CANDIDATES) indices: of the points in each row, one or more are known to be on the part."""
         silhouettes = self._model.silhouettes
-        gaps = depths_at(silhouettes.projections, self._depths, self.points) / silhouettes.pixels[:, None]
-        views, near = np.nonzero(gaps < GRAZED)
+        gaps = depths_at(silhouettes.projections, self._depths, self.points) / silhouettes.pixels
+        views, near = np.nonzero(gaps.T < GRAZED)
         if not len(near):
             return np.linspace(0, SAMPLES - 1, CONTACTS).astype(int)[:, None].repeat(CANDIDATES, axis=1)
         places = np.array([project(projection, self.points) for projection in silhouettes.projections])[views, near]
@@ -93,7 +95,7 @@ class Shell:
 
     def _heights(self, points: Array) -> tuple[Array, Array]:
         """How far each point is outside the surface, negative inside it, and the index of the nearest sample."""
-        distances, nearest = self._tree.query(points)
+        distances, nearest = self._tree.query(points, eps=NEARLY_NEAREST)
         heights = ((points - self.points[nearest]) * self.normals[nearest]).sum(axis=1)
         spacing = 2 * self._model.diameter / np.sqrt(SAMPLES)
         return np.copysign(np.maximum(np.abs(heights), distances - spacing), heights), nearest
@@ -111,7 +113,7 @@ def motions_between(fixed: Shell, moving: Shell) -> Array:
     middle = moving.extremes.mean(axis=0)
     corners = (moving.extremes - middle).astype(np.float32)
     few = corners[:: len(corners) // 40 + 1]
-    misses = wanted - ((NORMALS @ ROTATIONS).astype(np.float32) @ few.T).max(axis=2)
+    misses = wanted - (few @ _TURNED_NORMALS).max(axis=0).reshape(len(ROTATIONS), -1)
     shifts = misses @ np.linalg.pinv(NORMALS).T
     best = np.argsort(np.abs(misses - shifts @ NORMALS.T).sum(axis=1), kind="stable")[:POLISHED]
     rotations, shifts = ROTATIONS[best], shifts[best]

@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 
 from cell.carving.carver import Carver, Carving
 from cell.carving.crops import OUTWARD, covered_by
+from cell.carving.fairing import faired
 from cell.carving.hull import Field, depths_at, depths_in, signed_distances, visual_hull
 from cell.carving.painting import vertex_colours
 from cell.carving.trimming import flat_faces
@@ -55,14 +56,23 @@ def recarved(model: Model, guides: Sequence[Mesh], paint: Callable[[Mesh], Array
     mesh = field.above(model.rests).mesh() or guides[0]
     planes = [*model.rests, *flat_faces(mesh, silhouettes, model.edge_components.means, model.rests)]
     field = field.above(planes).main_piece(mesh.centroid)
-    mesh = field.mesh() or mesh
+    mesh = _smooth_surface(field.mesh() or mesh, silhouettes, planes)
     painted = replace(mesh, colours=paint(mesh))
     model = replace(model, mesh=painted, symmetry=Symmetry())
     symmetry = find_symmetry(model)
     if symmetry.is_any:  # what a flawed silhouette took from one side, the others still have
-        mesh = field.median_under(symmetry.sampled(SPINS)).main_piece(mesh.centroid).mesh() or mesh
+        evened = field.median_under(symmetry.sampled(SPINS)).main_piece(mesh.centroid).mesh()
+        mesh = _smooth_surface(evened, silhouettes, planes) if evened else mesh
         painted = replace(mesh, colours=blended_colours(mesh, [model]))
     return replace(model, mesh=painted, symmetry=symmetry, silhouettes=_overruled(silhouettes, mesh))
+
+
+def _smooth_surface(hull: Mesh, silhouettes: Silhouettes, planes: Sequence[Array]) -> Mesh:
+    """A hull, faired, and still on the inner side of its flat faces."""
+    vertices = faired(hull, silhouettes).vertices
+    for plane in planes:
+        vertices = vertices - np.minimum(vertices @ plane[:3] + plane[3], 0)[:, None] * plane[:3]
+    return replace(hull, vertices=vertices)
 
 
 def _overruled(silhouettes: Silhouettes, solid: Mesh) -> Silhouettes:
@@ -100,8 +110,6 @@ def blended_colours(mesh: Mesh, scans: Sequence[Model]) -> Array | None:
 
 def _without_strays(model: Model) -> Model:
     silhouettes, edges = model.silhouettes, model.edge_components
-    outside = (
-        depths_at(silhouettes.projections, depths_in(silhouettes), edges.means) < -STRAY * silhouettes.pixels[:, None]
-    )
-    kept = edges.where(outside.mean(axis=0) < 0.35)
+    outside = depths_at(silhouettes.projections, depths_in(silhouettes), edges.means) < -STRAY * silhouettes.pixels
+    kept = edges.where(outside.mean(axis=1) < 0.35)
     return replace(model, edge_components=kept._replace(strands=np.unique(kept.strands, return_inverse=True)[1]))

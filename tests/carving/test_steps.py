@@ -5,9 +5,11 @@ import itertools
 import numpy as np
 import pytest
 import trimesh
+from scipy.ndimage import gaussian_filter
 
 from cell.carving.crops import covered_by, crop_views, project
-from cell.carving.cut import boundary_costs, cost_of, least_cut
+from cell.carving.cut import boundary_costs, cost_of, holes_in, least_cut
+from cell.carving.fairing import faired
 from cell.carving.foot import let_down, possible_walls
 from cell.carving.hull import Field, signed_distances, visual_hull
 from cell.carving.mosaic import backdrop_of
@@ -74,7 +76,7 @@ def test_the_other_views_predict_the_table():
 
     def misses(height):
         table = np.array([0, 0, height])
-        backdrop = backdrop_of(crops, table, BOX.mean(axis=0), crops.shown.astype(np.float32), crops.shown)
+        backdrop = backdrop_of(crops, table, BOX.mean(axis=0), crops.shown.astype(np.float32), crops.shown, crops.shown)
         return (backdrop.colours - crops.colours)[..., 0][backdrop.support > 2].std()
 
     assert misses(0.0) < 0.4 * misses(0.004)
@@ -128,3 +130,27 @@ def test_a_roof_is_not_let_down():
     walls = let_down(Mesh(block.vertices, np.array(block.faces)), np.zeros(3))
     assert walls.triangles[..., 2].min() == 0
     assert walls.normals[:, 2].max() < 0.1
+
+
+def test_fairing_mends_the_grooves_that_noisy_silhouettes_cut():
+    whole, random = silhouettes_of(ball(), 30), np.random.default_rng(0)
+    shaken = whole.projections.copy()
+    shaken[:, :2] += random.normal(0, 0.7, (30, 2, 1)) * shaken[:, 2:]
+    noisy = whole._replace(projections=shaken)
+    hull = hull_of(noisy).mesh()
+
+    def error(mesh):
+        radii = np.linalg.norm(mesh.vertices - (0, 0, 0.016), axis=1)
+        return np.abs(radii - 0.016)[np.abs(mesh.vertices[:, 2] - 0.016) < 0.01].mean()
+
+    assert error(faired(hull, noisy)) < 0.5 * error(hull)
+
+
+@pytest.mark.parametrize(("blur", "is_hole"), [(0.5, True), (6, False)])
+def test_what_looks_like_the_table_is_a_hole_only_with_an_edge_all_around(blur, is_hole):
+    rows, columns = np.mgrid[-40:40, -40:40]
+    mask, spot = np.hypot(rows, columns) < 34, np.hypot(rows, columns) < 8
+    colours = np.zeros((80, 80, 3), np.float32)
+    colours[..., 0] = 130 * mask + 40 - 20 * gaussian_filter(1.0 * spot, blur)
+    holes = holes_in(mask, np.where(mask & ~spot, 2, -0.5), boundary_costs(colours))
+    assert np.count_nonzero(holes != (spot & is_hole)) < 20
