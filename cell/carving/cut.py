@@ -68,7 +68,7 @@ def holes_in(mask: Array, odds: Array, costs: Array) -> Array:
     rims = cv2.dilate(regions.astype(np.uint16), _SQUARE) * (regions == 0)
     lengths = np.bincount(rims.ravel(), minlength=count)
     sharp = np.bincount(rims[(on_edges(costs) & mask)[window]], minlength=count)
-    holes[window] = (regions > 0) & (sharp > ALL_AROUND * lengths)[regions]
+    holes[window] = (regions > 0) & np.take(sharp > ALL_AROUND * lengths, regions.astype(int))
     return holes
 
 

@@ -78,8 +78,8 @@ def _histograms(bins: Array, weights: Array) -> Array:
 
 def _smoothed(histograms: Array) -> Array:
     """Only the chromas that occur are filtered: they are a few of the hundreds."""
-    cubes = histograms.reshape(-1, CHROMAS, CHROMAS, LUMAS)
-    used = cubes[:, *window_around(cubes.any(axis=0).any(axis=2), 1)]
+    cubes: Array = histograms.reshape(-1, CHROMAS, CHROMAS, LUMAS)
+    used = cubes[:, *window_around(cubes.sum(axis=0).sum(axis=2) > 0, 1)]
     used[:] = gaussian_filter(used, (0.4, 0.4, 0.7), radius=(1, 1, 2), axes=(1, 2, 3))
     return histograms
 
