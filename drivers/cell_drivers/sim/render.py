@@ -6,6 +6,7 @@ frames = [camera.frame(world, base_from_camera) for base_from_camera in spiral()
 """
 
 import math
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache
 
@@ -54,9 +55,9 @@ class Renderer:
         self.processing = processing
         self._channels = 3 if colour else 1
         self._fingers = _fingers(lens) if fingers else []
-        self._random = np.random.default_rng(seed)
-        # Each image takes a random stretch of this: fresh Gaussians would cost a third of its time.
-        self._grain = self._random.standard_normal((self._channels + 2) * lens.width * lens.height, np.float32)
+        # Each image takes a random stretch of the grain: fresh Gaussians would cost a third of its time.
+        self._grain, random = _grain(seed, (self._channels + 2) * lens.width * lens.height)
+        self._random = deepcopy(random)
 
     def frame(
         self, world: World, base_from_camera: Pose, time: float = 0.0, opened: tuple[World, Pose] | None = None
@@ -136,6 +137,13 @@ def _between(world: World, other: World, share: float) -> World:
         for body, then in zip(world.bodies, other.bodies, strict=True)
     ]
     return replace(world, bodies=bodies)
+
+
+@lru_cache(maxsize=4)
+def _grain(seed: int, count: int) -> tuple[Array, np.random.Generator]:
+    """Gaussian noise, and its generator after drawing it. Renderers share both, so neither may be changed."""
+    random = np.random.default_rng(seed)
+    return random.standard_normal(count, np.float32), random
 
 
 @lru_cache(maxsize=4)

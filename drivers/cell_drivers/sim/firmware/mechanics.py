@@ -48,13 +48,18 @@ class Stroke:
         """The time at which the slowest joint arrives."""
         return self.began + float(self.durations.max())
 
+    @cached_property
+    def _phases(self) -> tuple[Array, Array]:
+        """Each joint's seconds in all, and on one ramp. Neither is zero."""
+        durations = np.maximum(self.durations, 1e-9)
+        return durations, np.minimum(max(self.ramp, 1e-9), durations / 2)
+
     def at(self, time: float) -> Array:
         """The motors' positions at that time."""
         if time >= self.ends:
             return self.goal
-        durations = np.maximum(self.durations, 1e-9)
-        t = np.clip(time - self.began, 0, durations)
-        ramp = np.minimum(max(self.ramp, 1e-9), durations / 2)
+        durations, ramp = self._phases
+        t = np.minimum(max(time - self.began, 0.0), durations)
         rising, falling = np.minimum(t, ramp), np.maximum(t - durations + ramp, 0)
         share = (t - rising + (rising**2 - falling**2) / (2 * ramp)) / (durations - ramp)
         return self.start + (self.goal - self.start) * share
