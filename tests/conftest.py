@@ -16,19 +16,25 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 COMPILING = ("test_manual.py", "app", "jobs", "features", "mixture", "finding", "learning", "carving", "inspection")
+QUICK = ("cues", "core", "estimation", "geometry", "runs/test_importing.py", "runs/test_lenses.py")
+LAST = "station/test_picking.py"
 
 
 def pytest_collection_modifyitems(items):
     """Keep together the tests that learn and find. One worker compiles their kernels while another does the rest.
 
-    The manual comes first, so that its demo compiles them before any browser is open.
+    The manual comes first, so that its demo compiles them before any browser is open. The first worker is
+    dealt half of the tests by count, so quick ones fill its half. That keeps the other busy until the kernels are
+    there: if it came to picking sooner, it would compile them too.
     """
     items.sort(key=_rank)
 
 
 def _rank(item):
     name = item.nodeid.removeprefix("tests/")
-    return next((rank for rank, start in enumerate(COMPILING) if name.startswith(start)), len(COMPILING))
+    first = COMPILING + QUICK
+    rest = len(first) + name.startswith(LAST)
+    return next((rank for rank, start in enumerate(first) if name.startswith(start)), rest)
 
 
 def pytest_collection_finish():
