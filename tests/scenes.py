@@ -3,6 +3,7 @@
 import itertools
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from unittest.mock import patch
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial import KDTree
 
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
+from cell.learning.from_mesh import model_from_mesh
 from cell.learning.learner import Learner
 from cell.mixture.model import Model
 from cell_drivers.sim.parts import SOLIDS, extrude, part
@@ -37,6 +39,11 @@ def learn(frames, name="part", table_z=0.0):
     for frame in frames:
         learner.update(frame)
     return learner.finish()
+
+
+def rough_surfaces():
+    """Carve from few of the views, where a test is not about the surface. Do not call `known` meanwhile."""
+    return patch("cell.learning.surface.MOST_VIEWS", 10)
 
 
 def along(segments, spacing):
@@ -96,6 +103,12 @@ def know(mesh, name, **scanning):
 @cache
 def known(name):
     return know(part(name), name)
+
+
+@cache
+def drawn(name):
+    """The model from a built-in part's mesh."""
+    return model_from_mesh(part(name), name)
 
 
 def any_light(random):

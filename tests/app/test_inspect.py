@@ -4,16 +4,15 @@ from pathlib import Path
 
 import pytest
 
-from cell import model_from_mesh
-from cell_drivers.sim.parts import part
 from tests.jobs.shared import cell, write_cell
+from tests.scenes import drawn
 
 pytestmark = pytest.mark.usefixtures("here")
 
 
 def test_a_live_cell_has_a_good_part_turned_until_it_passes_and_the_job_replays(capsys):
     write_cell("so101", part="key")
-    model_from_mesh(part("key"), "key").save("key.npz")
+    drawn("key").save("key.npz")
     status, (line,) = cell("inspect", "--model", "key.npz", "--record", "key.mcap", "--report", "key.html")
     assert (status, line["verdict"], line["differences"]) == (0, "pass", [])
     assert "Turn the part" in capsys.readouterr().err

@@ -9,11 +9,10 @@ from cell.core.errors import InputError
 from cell.finding.locator import Locator
 from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
-from cell.learning.from_mesh import model_from_mesh
 from cell_drivers.sim.parts import part
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import World, placed
-from tests.scenes import HOBBY, PRECISE, as_reported, floating, in_air, known, on_table
+from tests.scenes import HOBBY, PRECISE, as_reported, drawn, floating, in_air, known, on_table
 
 NAMES = ("clamp", "ramp", "knob", "bush", "key", "key-notched")
 
@@ -81,7 +80,7 @@ def test_the_covariance_covers_the_error():
 
 @pytest.mark.parametrize("from_cad", [True, False])
 def test_poses_that_nothing_vouches_for_are_not_taken_as_precise(from_cad):
-    model = model_from_mesh(part("clamp"), "clamp") if from_cad else known("clamp").model
+    model = drawn("clamp") if from_cad else known("clamp").model
     frame, _ = on_table([part("clamp")], 1)
     stated = replace(frame, arm_error=ArmError(*PRECISE))
     unsure, sure = (Locator([model], 0.0).locate(one)[0].position_uncertainty for one in (frame, stated))

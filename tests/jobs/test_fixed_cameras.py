@@ -19,16 +19,15 @@ from cell.jobs.calibration_live import calibrate_live
 from cell.jobs.events import Found
 from cell.jobs.find_live import locate_live, track_live
 from cell.jobs.several_cameras import CellTracker
-from cell.learning.from_mesh import model_from_mesh
 from cell.runs.recording import Recording
 from cell.station.checkup import check_cell
 from cell.station.opening import open_cell
 from cell.station.rig import open_cameras
 from cell.station.settings import Settings
-from cell_drivers.sim.parts import part
 from tests.cells import quick
 from tests.jobs.calibration_trials import calibrated_fixed, fixed_camera_error
 from tests.jobs.shared import cell
+from tests.scenes import drawn
 
 STEADY = {"focus": 70, "exposure": 100, "fps": 15}
 """Spares the tuning."""
@@ -50,7 +49,7 @@ def write(settings):
 
 @pytest.fixture(scope="module")
 def clamp():
-    return model_from_mesh(part("clamp"), "clamp")
+    return drawn("clamp")
 
 
 def miss(base_from_part, simulation, model, time=None):

@@ -17,7 +17,7 @@ from cell_drivers.sim.generate.parts import mesh_of
 from cell_drivers.sim.parts import extrude, part, ring
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import World, placed, spiral
-from tests.scenes import HOBBY, Known, as_reported, known, learn, scan
+from tests.scenes import HOBBY, Known, as_reported, known, learn, rough_surfaces, scan
 
 RAMP = placed("ramp", yaw=0.3)
 SLIP = Pose.from_rotvec((0.1, 0, 0.3), (0.02, 0.03, 0))
@@ -45,6 +45,7 @@ def test_edges_and_corners_are_learned_without_the_table_and_its_shadows():
     assert np.abs(ramp.model.centre[:2]).max() < 1e-9
 
 
+@rough_surfaces()
 def test_the_model_is_usable_on_the_way_and_reading_it_changes_nothing():
     learner, sizes = Learner("ramp", 0.0), []
     for frame in frames():
@@ -55,6 +56,7 @@ def test_the_model_is_usable_on_the_way_and_reading_it_changes_nothing():
     np.testing.assert_array_equal(learner.finish().edges, learn(frames()).edges)
 
 
+@rough_surfaces()
 def test_a_hobby_arm_is_corrected_and_gross_poses_are_named():
     random, learner = np.random.default_rng(1), Learner("ramp", 0.0)
     for i, frame in enumerate(frames()):
@@ -128,7 +130,8 @@ def test_a_wrong_focal_length_is_refused(factor, advice):
 
 
 def test_a_focal_length_that_is_a_little_off_goes_into_the_error_of_the_size():
-    assert learn(zoomed(1.018, 1)).scale_error == pytest.approx(0.018, abs=0.005)
+    with rough_surfaces():
+        assert learn(zoomed(1.018, 1)).scale_error == pytest.approx(0.018, abs=0.005)
     assert known("clamp").model.scale_error < 0.001
 
 

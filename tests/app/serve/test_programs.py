@@ -9,14 +9,14 @@ from scipy.spatial.distance import cdist
 
 from cell.app.main import run
 from cell.geometry.pose import Pose
-from cell.learning.from_mesh import model_from_mesh
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import pose_format
-from cell_drivers.sim.parts import extrude, part
+from cell_drivers.sim.parts import extrude
 from cell_drivers.sim.world import spiral
 from tests.app.serve.robot import Robot, served
 from tests.calibration import synthetic
 from tests.cells import quick
+from tests.scenes import drawn
 from tests.test_manual import ROOT, blocks
 
 SPOT = np.array([0.18, 0.0, 0.01])
@@ -128,7 +128,7 @@ def test_the_recordings_replay(taught):
 def test_a_fixed_camera_is_calibrated_by_a_board_on_the_flange_and_then_needs_no_pose(tmp_path):
     settings = own_robot(mount="fixed", position_mm=[260, 40, 230], field_of_view_deg=45)
     base_from_camera = Pose.looking_at((0.26, 0.04, 0.23), SPOT)
-    library = {tmp_path / "clamp.npz": (model := model_from_mesh(part("clamp"), "clamp"))}
+    library = {tmp_path / "clamp.npz": (model := drawn("clamp"))}
     with served(settings, tmp_path, library) as (service, port), Robot(port, "fanuc") as robot:
         robot.do("format fanuc")
         robot.do("calibrate")
@@ -152,7 +152,7 @@ def gripper_served(folder, **sections):
         gripper={"driver": "robotiq-2f"}, simulation={"calibrated": True}, **sections
     )
     above = Pose.looking_at(np.add(SPOT, (0.05, 0.02, 0.26)), SPOT) @ settings.camera.rough_flange_from_camera.inverse()
-    library = {folder / "clamp.npz": model_from_mesh(part("clamp"), "clamp")}
+    library = {folder / "clamp.npz": drawn("clamp")}
     with served(settings, folder, library) as (service, port), Robot(port) as robot:
         robot.do("format ur")
         yield service, robot, above
