@@ -9,11 +9,13 @@ from cell.carving.crops import draw_segments
 from cell.carving.hull import depths_at, depths_in
 from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
 from cell.geometry.raster import unhidden
 from cell.learning.from_mesh import is_among, stable_rests
 from cell.learning.mesh_components import colour_components, outline_components, simplified
 from cell.learning.pieces import PIECE
 from cell.learning.shell import GRAZED
+from cell.learning.surface import SPINS
 from cell.mixture.components import Components
 from cell.mixture.directions import DIRECTIONS, OPPOSITES
 from cell.mixture.model import Model
@@ -80,7 +82,7 @@ def _edges_on(mesh: Mesh, occluder: Mesh, model: Model) -> Components:
 
 
 def _is_needed(points: Array, model: Model) -> Array:
-    """Which points of the surface lay on several silhouettes where no learned edge did."""
+    """Which points of the surface lay on several silhouettes, in the mean over their symmetric copies."""
     silhouettes = model.silhouettes
     depths, firm = depths_in(silhouettes), model.edges[model.edge_components.weights > NARROW_WEIGHT]
     edges, boundaries = np.zeros(depths.shape, np.float32), np.abs(depths) < silhouettes.pixels[:, None, None]
@@ -88,6 +90,7 @@ def _is_needed(points: Array, model: Model) -> Array:
         draw_segments(image, projection, firm, 1.0, 2 * ON_AN_EDGE + 1)
     if model.symmetry.axis is None and edges[boundaries].sum() > ANGULAR * boundaries.sum():
         return np.zeros(len(points), bool)  # the rest would be the flaws of its carving
-    grazing = np.abs(depths_at(silhouettes.projections, depths, points)) < GRAZED * silhouettes.pixels
-    alone = grazing & (depths_at(silhouettes.projections, edges, points) < 0.5)
-    return alone.sum(axis=1) >= FEWEST_GRAZING
+    turns = model.symmetry.sampled(SPINS)
+    copies = (Pose(turn).apply(points) for turn in turns)
+    gaps = np.abs([depths_at(silhouettes.projections, depths, copy) for copy in copies]) / silhouettes.pixels
+    return (gaps < GRAZED).sum(axis=2).mean(axis=0) >= FEWEST_GRAZING

@@ -54,11 +54,11 @@ def _folds(registrar: Registrar, axis: Array, centre: Array, angles: Array) -> i
     for folds in range(MOST_FOLDS, 1, -1):
         steps = angles * folds / (2 * math.pi)
         fits = np.abs(steps - steps.round()).min() < 0.03 * folds / (2 * math.pi)
-        if (
-            fits
-            and _agrees(whole := laid(math.tau / folds))
-            and _likeness(whole) > _likeness(laid(math.pi / folds)) + REPEATING
-        ):
+        if not (fits and _agrees(whole := laid(math.tau / folds))):
+            continue
+        # A flawed surface fits itself the worse the farther it is turned, so the halves on both sides are asked.
+        halves = [laid(k * math.pi / folds) for k in (1, 3)]
+        if _likeness(whole) > np.mean([_likeness(half) for half in halves]) + REPEATING:
             holds, outvoted = _verdict([laid(2 * math.pi * k / folds) for k in range(1, folds)])
             if holds and outvoted[features].sum() <= features.sum() / 2:  # what spoils its roundness must repeat
                 return folds
