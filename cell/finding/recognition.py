@@ -179,9 +179,14 @@ def _disputed(mine: Fit, theirs: Fit) -> tuple[float, float]:
     return in_dispute(mine.lines, theirs.lines, mine.model.breadth, mine.sight.focal, mine.camera_from_part[2, 3])
 
 
+def rivalry(first: Hypothesis, second: Hypothesis) -> str:
+    """Which judge decides. A scan has learned some of its light too, so what tells two of its poses apart says less."""
+    return "rivals" if first.fit.model.from_cad and second.fit.model.from_cad else "scanned_rivals"
+
+
 def lead(first: Hypothesis, second: Hypothesis) -> float:
     """Log odds of one hypothesis against a rival."""
-    odds = judge("rivals", DISPUTE_EVIDENCE).log_odds(dispute(first, second))
+    odds = judge(rivalry(first, second), DISPUTE_EVIDENCE).log_odds(dispute(first, second))
     if len(first.looks) == 1 and not (first.fit.support or second.fit.support) and _differ_in_size_alone(first, second):
         return min(max(odds, -SIZE_LEAD), SIZE_LEAD)
     return odds

@@ -17,6 +17,7 @@ JUDGES = {  # names, and vetoes
     "ranking": (FIT_EVIDENCE, 1),
     "locating": (EVIDENCE, 3),
     "rivals": (DISPUTE_EVIDENCE, 0),
+    "scanned_rivals": (DISPUTE_EVIDENCE, 0),
     "answering": (ANSWER_EVIDENCE, 2),
     "flaws": (("stark",), 0),
     "fusing": (Agreement._fields, 0),
@@ -43,7 +44,7 @@ def fitted(question, rows):
     """The judge's entry in the weights file, from rows of label, weight and evidence."""
     (names, vetoes), rows = JUDGES[question], np.array(rows, float)
     labels, weights, evidence = rows[:, 0], rows[:, 1], rows[:, 2:]
-    through_zero = question in ("rivals", "fusing")  # equal rivals are even, and one view fused is that view
+    through_zero = question.endswith(("rivals", "fusing"))  # equal rivals are even, and one view fused is that view
     middle = np.zeros(len(names)) if through_zero else np.average(evidence, axis=0, weights=weights * labels)
     scale = evidence.std(axis=0) + 1e-3
     design = np.column_stack([np.ones(len(rows)), (evidence - middle) / scale])
@@ -84,6 +85,8 @@ def with_unforeseen(answers):
 
 
 def _penalty(question, name):
+    if question.endswith("rivals"):
+        return RIVALS_PENALTY
     if question != "answering":
-        return {"rivals": RIVALS_PENALTY, "flaws": RARE_PENALTY, "fusing": RARE_PENALTY}.get(question, PENALTY)
+        return RARE_PENALTY if question in ("flaws", "fusing") else PENALTY
     return RARE_PENALTY if name in Blemishes._fields else SLIGHT_PENALTY

@@ -7,7 +7,18 @@ import numpy as np
 from cell.finding.fit import FIT_EVIDENCE
 from cell.finding.fusion import fused_hypotheses
 from cell.finding.library import Library
-from cell.finding.recognition import LEAST_ODDS, Verdict, best_of_each, compete, decide, dispute, is_same, lead, weigh
+from cell.finding.recognition import (
+    LEAST_ODDS,
+    Verdict,
+    best_of_each,
+    compete,
+    decide,
+    dispute,
+    is_same,
+    lead,
+    rivalry,
+    weigh,
+)
 from cell.finding.reporting import estimate, sighting_of
 from cell.finding.search import Search
 from cell.finding.sifting import Sieve
@@ -193,7 +204,7 @@ class Trial:
                 twin = weigh(replace(right.fit, model=replace(model, colour_components=others)), search.edge_map)
                 self.tally.rows["locating"].append((0, RECOLOURED, *twin.evidence))
                 self.tally.rows["ranking"].append((0, RECOLOURED, *twin.evidence[: len(FIT_EVIDENCE)]))
-                self.tally.rows["rivals"].append((1, RECOLOURED, *dispute(right, twin)))
+                self.tally.rows[rivalry(right, twin)].append((1, RECOLOURED, *dispute(right, twin)))
 
     def _label_screened(self, question, model, poses, glimpses, view):
         """A screened pose is right if a fit would bring it home. Most of the wrong ones are left out."""
@@ -240,7 +251,7 @@ class Trial:
                 rows[question].append((0, (LOOK_ALIKE if rivals else 1) / crowd**2, *one.evidence))
             for right in rivals:
                 if min(one.odds, right.odds) > LEAST_ODDS and not is_same(one.fit, right.fit):
-                    rows["rivals"].append((1, 1, *dispute(right, one)))
+                    rows[rivalry(right, one)].append((1, 1, *dispute(right, one)))
 
     def _answer(self, verdicts, search, view):
         given = {}
