@@ -50,6 +50,7 @@ class ShadingEvidence(NamedTuple):
 
 
 _EVIDENCE = len(ShadingEvidence._fields)
+NO_SHADING = ShadingEvidence(*[0.0] * _EVIDENCE)
 
 
 class Rendering(NamedTuple):
@@ -60,19 +61,27 @@ class Rendering(NamedTuple):
     nearness: Array
     seen: Array
     """(rows × columns, 3) luma and chroma."""
+    left: float
+    top: float
     cell: float
-    """In focal lengths."""
+    """These three are in focal lengths."""
 
 
 @kernel
 def shading_of_each(facets: Facets, poses: Array, sight: Sight) -> Array:
     """A row of `ShadingEvidence` for each of (N, 4, 4) camera_from_part."""
     rows = np.zeros((len(poses), _EVIDENCE))
-    for i in range(len(poses) if len(facets.faces) else 0):
-        if math.isfinite(poses[i].sum()):
-            for k, value in enumerate(_compare(facets, render(facets, poses[i], sight))):
+    for i in range(len(poses)):
+        if can_render(facets, poses[i]):
+            for k, value in enumerate(compare(facets, render(facets, poses[i], sight))):
                 rows[i, k] = value
     return rows
+
+
+@kernel
+def can_render(facets: Facets, camera_from_part: Array) -> bool:
+    """Whether there is a surface, and a pose that has not run away."""
+    return len(facets.faces) > 0 and math.isfinite(camera_from_part.sum())
 
 
 @kernel
@@ -97,11 +106,12 @@ def render(facets: Facets, camera_from_part: Array, sight: Sight) -> Rendering:
             set_row(seen, y * columns + x, colour)
         else:
             faces[y, x] = UNSHOWN
-    return Rendering(faces, nearness, seen, cell)
+    return Rendering(faces, nearness, seen, left, top, cell)
 
 
 @kernel
-def _compare(facets: Facets, rendering: Rendering) -> ShadingEvidence:
+def compare(facets: Facets, rendering: Rendering) -> ShadingEvidence:
+    """Light the rendering to suit the image, and see how well it does."""
     (numbers, count), blending = _interior(rendering.faces), _blending(rendering)
     fullness = math.log((count + FEWEST) / CELLS**2)
     if count < FEWEST:

@@ -7,11 +7,14 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
+from cell.cues.appearance import membership
 from cell.cues.contours import choose
 from cell.cues.lines import UNSEEN, aim
+from cell.cues.shading import Rendering
 from cell.features.edge_map import EdgeMap, walk
 from cell.finding.evidence import WHOLE, saturated, sureness
 from cell.geometry.raster import in_perspective, rasterise
+from cell.geometry.vectors import row
 from cell.mixture.surface import Contours
 
 ALL_LINES = 4000
@@ -146,3 +149,20 @@ def in_dispute(mine: Array, theirs: Array, breadth: Array, focal: float, depth: 
         if i + 1 == len(mine) or mine[i + 1].strand != line.strand:
             found, missing, hit, lost = found + saturated(hit), missing + saturated(lost), 0.0, 0.0
     return found, missing
+
+
+@kernel
+def region_in_dispute(mine: Rendering, theirs: Rendering, histograms: Array) -> float:
+    """Of the area that one hypothesis covers and its rival does not: the part's colours less the background's.
+
+    It is a share of the whole area. A handle or a leg has few edges to its name, but it has the part's colour.
+    """
+    total, area, (rows, columns) = 0.0, 1.0, theirs.faces.shape
+    for y, x in np.ndindex(mine.faces.shape):
+        if mine.faces[y, x] >= 0:
+            across = int(min(max((mine.left + x * mine.cell - theirs.left) / theirs.cell, 0), columns - 2))
+            down = int(min(max((mine.top + y * mine.cell - theirs.top) / theirs.cell, 0), rows - 2))
+            is_disputed = theirs.faces[down : down + 2, across : across + 2].max() < 0
+            total += membership(histograms, row(mine.seen, y * mine.faces.shape[1] + x)) if is_disputed else 0.0
+            area += 1
+    return total / area

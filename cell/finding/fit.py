@@ -13,7 +13,7 @@ from cell.core.arrays import Array
 from cell.cues.appearance import Appearance, first_appearance
 from cell.cues.colours import sample_colours
 from cell.cues.lines import OUTLINE, observed_information, scatter
-from cell.cues.shading import ShadingEvidence, shading_of_each
+from cell.cues.shading import NO_SHADING, Rendering, ShadingEvidence, can_render, compare, render
 from cell.cues.sight import Sight
 from cell.estimation.linear import inverse
 from cell.estimation.priors import near
@@ -105,9 +105,15 @@ class Fit:
         return colour_evidence(samples, model.has_colours and sight.pixels.shape[2] > 1, self.appearance.separation[0])
 
     @cached_property
+    def rendering(self) -> Rendering | None:
+        """Its surface, drawn over the image."""
+        facets, pose = self.model.facets, self.camera_from_part
+        return render(facets, pose, self.sight) if can_render(facets, pose) else None
+
+    @cached_property
     def shading(self) -> ShadingEvidence:
         """What its surface says."""
-        return ShadingEvidence(*shading_of_each(self.model.facets, self.camera_from_part[None], self.sight)[0].tolist())
+        return compare(self.model.facets, self.rendering) if self.rendering else NO_SHADING
 
     @cached_property
     def setting(self) -> Setting:

@@ -19,7 +19,7 @@ from cell.cues.likelihood import chance
 from cell.cues.shading import ShadingEvidence
 from cell.features.edge_map import EdgeMap
 from cell.finding.conflict import conflict_of
-from cell.finding.explanation import explain, in_dispute, own_edges, silhouette_of
+from cell.finding.explanation import explain, in_dispute, own_edges, region_in_dispute, silhouette_of
 from cell.finding.fit import FIT_EVIDENCE, Fit
 from cell.finding.lookalikes import is_other_size
 from cell.finding.verification import judge
@@ -36,6 +36,7 @@ RICH = 25.0  # edges explained, from which flaws count in proportion
 FLAWED = 0.45  # the least share of its probability that a flaw leaves an answer: the part or its twin is there
 CLEARLY_FOUND = 0.65  # the share of the contour
 SLIGHT = 0.25  # edges in dispute that say nothing yet
+SLIVER = 0.01  # the share of an area in dispute that says nothing yet
 EXACTNESS = 12.0  # log odds that the whole contour is worth, between fits of one pose
 SAME = 0.1  # diameters within which two poses are one
 COMPONENT = 6  # pixels of the scan that a component is long
@@ -66,6 +67,8 @@ class Dispute(NamedTuple):
     """The same as amounts, and weighted by how completely the rest is found: in a clear image every edge tells."""
     odds: float
     colours: float
+    regions: float
+    """As `region_in_dispute` gives it, under a square root."""
 
 
 DISPUTE_EVIDENCE = Dispute._fields + ShadingEvidence._fields
@@ -160,18 +163,24 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
 def dispute(first: Hypothesis, second: Hypothesis) -> tuple[float, ...]:
     """As DISPUTE_EVIDENCE names it. What both expect says nothing, however well it is found."""
     both = [(one, other) for one, other in zip(first.looks, second.looks, strict=True) if one and other]
-    amounts, colours, shading = np.zeros((2, 2)), 0.0, np.zeros(len(ShadingEvidence._fields))
+    amounts, colours, regions, shading = np.zeros((2, 2)), 0.0, 0.0, np.zeros(len(ShadingEvidence._fields))
     for one, other in both:
         amounts += [_disputed(one, other), _disputed(other, one)]
         colours += one.colours.colours_agree - one.colours.colours_differ
         colours -= other.colours.colours_agree - other.colours.colours_differ
-        shading += np.subtract(one.shading, other.shading) if one.model.mesh and other.model.mesh else 0
+        if one.rendering and other.rendering:
+            shading += np.subtract(one.shading, other.shading)
+            for histograms in (one.appearance.histograms, other.appearance.histograms):  # each vouches for itself
+                regions += region_in_dispute(one.rendering, other.rendering, histograms) / 2
+                regions -= region_in_dispute(other.rendering, one.rendering, histograms) / 2
     # The light makes and unmakes edges, so the more there is in dispute, the larger a balance can be by chance.
     views = max(len(both), 1)
     found, missing = math.sqrt(views) * (amounts[0] - amounts[1]) / (amounts.sum() + 3 * views)
     clear = max(first.fit.contours.found, second.fit.contours.found) ** 2
     clearly_found, clearly_missing = clear * (np.sqrt(amounts[0] + SLIGHT) - np.sqrt(amounts[1] + SLIGHT))
-    contours = Dispute(found, missing, clearly_found, clearly_missing, first.odds - second.odds, colours / views)
+    regions /= math.sqrt(abs(regions) + SLIVER)
+    odds = first.odds - second.odds
+    contours = Dispute(found, missing, clearly_found, clearly_missing, odds, colours / views, regions)
     return *contours, *(shading / math.sqrt(views)).tolist()
 
 
