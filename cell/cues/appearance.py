@@ -50,7 +50,7 @@ def membership(histograms: Array, colour: Vector) -> float:
 @inner
 def region_ratio(separation: float, outer: bool, inside: float, outside: float) -> float:
     """The likelihood ratio that the memberships on the two sides of an image edge give for its being the contour."""
-    step = (inside - outside) / 2 if outer else (1 + max(inside, outside)) / 2
+    step = (inside - outside) / 2 if outer else (1 + min(inside, outside)) / 2
     ratio = math.exp(separation * (min(step, separation) - separation / 2) / MEMBERSHIP_NOISE**2)
     stray = STRAY * (1 - separation) ** 3
     return stray + (1 - stray) * (ratio if outer else min(ratio, 1.0))
