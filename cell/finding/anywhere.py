@@ -7,6 +7,7 @@ all its fine templates are tried, and say how it might be turned.
 import math
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from cell.core.kernel import inner, kernel
 from cell.core.lanes import LANES, sum_lanes
 from cell.finding.ranking import Proposals, most_promising, template_odds
 from cell.finding.responses import CHANCE, SMALLEST_CELL
-from cell.finding.sphere import MARGIN, SIZES_AN_OCTAVE, SphereMap, SphereMaps, poses_at
+from cell.finding.sphere import MARGIN, SIZES_AN_OCTAVE, SphereMaps, poses_at
 from cell.finding.templates import COARSE, FINE, Templates, colour_responses, templates_of
 from cell.mixture.model import Model
 
@@ -24,7 +25,9 @@ SIDE = 4  # a window has this many rows, columns and sizes: one for each lane
 LEAST_RESPONSE = 1.5  # above chance, in the mean over a template
 PEAKS = 120  # places kept from each coarse map
 IN_A_WINDOW = 40  # templates kept from each window
-LARGER = 0.15  # scores grow with this power of the size: small things match by chance more often
+IN_THE_RUNNING = 0.6  # of the best score in a window so far, from which a template's place in it is worked out
+FEW_WINDOWS = 20  # in so many, a template's usual score is half trusted
+LARGER = 0.07  # scores grow with this power of the size: small things match by chance more often
 _RADIUS = FINE.radius
 _SPAN = 2 * _RADIUS + 1
 
@@ -57,6 +60,17 @@ class Index:
         return range(COARSER * first, COARSER * last + 1, COARSER)
 
 
+class _Windows(NamedTuple):
+    """One row a window."""
+
+    corners: Array
+    cells: Array
+    """(W, SIDE, 2) and (W, SIDE): where it starts on the map of each of its sizes, and that map's cell."""
+    scores: Array
+    lanes: Array
+    """(W, T): each template's best score, and where."""
+
+
 def propose_anywhere(indices: Sequence[Index], found: Sequence[Proposals], maps: SphereMaps, windows: int) -> Proposals:
     """The best poses in the best few `windows` around the places that were `found`, which all models share out."""
     places = most_promising(Proposals.joined(found), [index.model for index in indices], windows)
@@ -79,32 +93,34 @@ def places_of(index: Index, owner: int, maps: SphereMaps, focal: float, distance
 
 def _poses(index: Index, places: Proposals, maps: SphereMaps) -> Proposals:
     """The best fine templates in the window around each place."""
-    model, found = index.model, []
-    centres = model.centre_at(places.poses)
+    model, centres = index.model, index.model.centre_at(places.poses)
     distances = np.linalg.norm(centres, axis=1)
     middles = 2 * centres[:, :2] / (distances + centres[:, 2])[:, None]
     on_axis = distances / (1 + (middles * middles).sum(axis=1) / 4)
     sizes = np.round(SIZES_AN_OCTAVE * np.log2(model.diameter / FINE.cells / on_axis)).astype(int)
-    for size in np.unique(sizes).tolist():
-        spheres: list[SphereMap] = [maps.at(size - 1 + step, index.colours) for step in range(SIDE)]
-        corners, cells = np.array([sphere.corner for sphere in spheres]), np.array([sphere.cell for sphere in spheres])
-        firsts = np.round((middles[sizes == size, None] - corners) / cells[:, None] - (SIDE - 1) / 2).astype(np.int64)
-        responses = tuple(sphere.responses for sphere in spheres)
-        scores, lanes = _search_windows(responses, firsts, index.window_offsets, index.fine.worth)
-        kept = min(IN_A_WINDOW, scores.shape[1])
-        template = np.argpartition(-scores, kept - 1, axis=1)[:, :kept].ravel()
-        window = np.repeat(np.arange(len(scores)), kept)
-        down, across, step = np.unravel_index(lanes[window, template], (SIDE, SIDE, SIDE))
-        place = corners[step] + cells[step, None] * (firsts[window, step] + np.column_stack([across, down]))
-        poses = poses_at(place, model.diameter / FINE.cells / cells[step], index.fine.rotations[template], model.centre)
-        found.append(
-            Proposals(
-                poses,
-                template_odds(scores[window, template] * cells[step] ** LARGER),
-                np.full(len(poses), places.owners[0]),
-            )
-        )
-    return Proposals.joined(found)
+    searched = (_windows(index, middles[sizes == size], size, maps) for size in np.unique(sizes).tolist())
+    windows = _Windows(*map(np.concatenate, zip(*searched, strict=True)))
+    # Some views resemble whatever an image shows. A template counts for what it scores beyond its usual.
+    usual = windows.scores.sum(axis=0) / (len(centres) + FEW_WINDOWS)
+    scores, kept = windows.scores - (usual - usual.mean()), min(IN_A_WINDOW, len(usual))
+    template = np.argpartition(-scores, kept - 1, axis=1)[:, :kept].ravel()
+    window = np.repeat(np.arange(len(scores)), kept)
+    down, across, step = np.unravel_index(windows.lanes[window, template], (SIDE, SIDE, SIDE))
+    cells = windows.cells[window, step]
+    found = windows.corners[window, step] + cells[:, None] * np.column_stack([across, down])
+    poses = poses_at(found, model.diameter / FINE.cells / cells, index.fine.rotations[template], model.centre)
+    odds = template_odds(scores[window, template] * cells**LARGER)
+    return Proposals(poses, odds, np.full(len(poses), places.owners[0]))
+
+
+def _windows(index: Index, middles: Array, size: int, maps: SphereMaps) -> _Windows:
+    """Around (N, 2) places on the maps of about one size."""
+    spheres = [maps.at(size - 1 + step, index.colours) for step in range(SIDE)]
+    origins, cells = np.array([sphere.corner for sphere in spheres]), np.array([sphere.cell for sphere in spheres])
+    firsts = np.round((middles[:, None] - origins) / cells[:, None] - (SIDE - 1) / 2).astype(np.int64)
+    responses = tuple(sphere.responses for sphere in spheres)
+    scores, lanes = _search_windows(responses, firsts, index.window_offsets, index.fine.worth)
+    return _Windows(origins + cells[:, None] * firsts, np.tile(cells, (len(middles), 1)), scores, lanes)
 
 
 @kernel
@@ -157,12 +173,12 @@ def _search_windows(responses: tuple[Array, ...], firsts: Array, offsets: Array,
         leader = 0.0
         for template in range(len(offsets)):
             best = sum_lanes(sums, flat, 0, offsets[template])
-            score = (best / count - CHANCE) * worth[template]
-            if score > 0.7 * leader:  # the rest are out of the running
+            score = scores[window, template] = (best / count - CHANCE) * worth[template]
+            if score > IN_THE_RUNNING * leader:
                 lane, leader = 0, max(leader, score)
                 while sums[lane] != best:
                     lane += 1
-                scores[window, template], lanes[window, template] = score, lane
+                lanes[window, template] = lane
     return scores, lanes
 
 
