@@ -80,19 +80,20 @@ class Support:
         step, directions, (tight, loose) = self._offence(camera_from_part)
         pulled = scatter @ directions.T @ (step / loose)
         offence, shared = step + directions @ pulled, covariance @ directions.T
-        outcomes = []
+        steps, covariances, likelihoods = [], [], []
         for variances in (tight, loose):
             spread = directions @ shared + np.diag(variances)
             precision = inverse(spread)
-            # Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
-            likelihood = -0.5 * math.log(np.linalg.det(spread)) - 3.5 * math.log1p(offence @ precision @ offence / 4)
             gain = shared @ precision
-            outcomes.append(Seated(gain @ offence - pulled, covariance - gain @ shared.T, likelihood))
-        stated, doubted = outcomes
-        log_odds = TRUST + stated.log_odds - doubted.log_odds
-        trust, gap = chance(log_odds), stated.step - doubted.step
-        blended = trust * stated.covariance + (1 - trust) * (doubted.covariance + trust * np.outer(gap, gap))
-        return Seated(doubted.step + trust * gap, blended, log_odds)
+            steps.append(gain @ offence - pulled)
+            covariances.append(covariance - gain @ shared.T)
+            # Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
+            distance = offence @ precision @ offence
+            likelihoods.append(-0.5 * math.log(np.linalg.det(spread)) - 3.5 * math.log1p(distance / 4))
+        log_odds = TRUST + likelihoods[0] - likelihoods[1]
+        trust, gap = chance(log_odds), steps[0] - steps[1]
+        blended = trust * covariances[0] + (1 - trust) * (covariances[1] + trust * np.outer(gap, gap))
+        return Seated(steps[1] + trust * gap, blended, log_odds)
 
     def _offence(self, camera_from_part: Array) -> tuple[Array, Array, Array]:
         errors = (self.stated.position, self.stated.angle), (self.doubted.position, self.doubted.angle)
