@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.sparse import coo_array, csr_array, diags_array, eye_array
 from scipy.sparse.linalg import cg
+from scipy.spatial import KDTree
 
 from cell.carving.crops import covered_by
 from cell.carving.hull import depths_at, depths_in, signed_distances
@@ -21,11 +22,12 @@ ROUNDS = 4
 RIM, TANGENT = 1.2, 0.25  # pixels inside the surface's own silhouette, and the cosine, up to which a view grazes it
 OUTLIER = 1.5  # pixels by which a silhouette is off when it counts a quarter
 BENDING, HOLD = 4.0, 0.01  # in grazing views: the weights of a vertex's curvature, and of its place on the hull
+ON_A_CREASE = 4.0  # pixels
 SLACK, BARRIER = 0.3, 1.0  # pixels by which a vertex that no view grazes may leave the hull; its weight beyond that
 
 
-def faired(mesh: Mesh, silhouettes: Silhouettes) -> Mesh:
-    """A thin plate, whose vertices move along their normals. Reweighted least squares leaves flawed silhouettes out."""
+def faired(mesh: Mesh, silhouettes: Silhouettes, creases: Array) -> Mesh:
+    """A thin plate, which bends freely at the (N, 3) points of `creases`. Its vertices move along their normals."""
     pixel, laplacian = silhouettes.pixels.mean(), _laplacian(mesh)
     vertices = mesh.vertices
     for factor in TAUBIN * EVENING:  # evens the triangles, without shrinking the surface
@@ -33,8 +35,9 @@ def faired(mesh: Mesh, silhouettes: Silhouettes) -> Mesh:
     mesh = even = replace(mesh, vertices=vertices)
     normals, observed, offsets = even.vertex_normals, depths_in(silhouettes), np.zeros(len(vertices))
     curvatures = np.vecdot(laplacian @ vertices, normals) / pixel
-    stiffness, flattening = BENDING * laplacian.T @ laplacian, BENDING * laplacian.T @ curvatures
-    for _ in range(ROUNDS):
+    bending = laplacian.T @ diags_array(BENDING * (KDTree(creases).query(vertices)[0] > ON_A_CREASE * pixel))
+    stiffness, flattening = bending @ laplacian, bending @ curvatures
+    for _ in range(ROUNDS):  # of reweighted least squares
         weights, pulls = _grazing(mesh, silhouettes, observed)
         holds = HOLD + BARRIER * (offsets > SLACK) * (weights < 1)
         system = stiffness + diags_array(weights + holds)

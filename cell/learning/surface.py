@@ -32,6 +32,7 @@ FIRST_BOX = 0.4  # of the focus's radius: the least reach of the box in which ca
 OVERRULED = 2.0  # pixels inside the solid, from which a background pixel was an error or something in front
 STRAY = 2.5  # pixels outside most silhouettes, from which a learned edge is a shadow or a mark beside the part
 MOST_FLAWS = 0.5  # the share of the silhouettes' boundaries that a surface may fall short of
+FIRM = 0.9  # the weight from which a learned edge is a crease, and no shadow
 SPINS = 9  # of a round part, over which its surface is evened
 
 
@@ -56,20 +57,21 @@ def recarved(model: Model, guides: Sequence[Mesh], paint: Callable[[Mesh], Array
     mesh = field.above(model.rests).mesh() or guides[0]
     planes = [*model.rests, *flat_faces(mesh, silhouettes, model.edge_components.means, model.rests)]
     field = field.above(planes).main_piece(mesh.centroid)
-    mesh = _smooth_surface(field.mesh() or mesh, silhouettes, planes)
+    mesh = _smooth_surface(field.mesh() or mesh, model, planes)
     painted = replace(mesh, colours=paint(mesh))
     model = replace(model, mesh=painted, symmetry=Symmetry())
     symmetry = find_symmetry(model)
     if symmetry.is_any:  # what a flawed silhouette took from one side, the others still have
         evened = field.median_under(symmetry.sampled(SPINS)).main_piece(mesh.centroid).mesh()
-        mesh = _smooth_surface(evened, silhouettes, planes) if evened else mesh
+        mesh = _smooth_surface(evened, model, planes) if evened else mesh
         painted = replace(mesh, colours=blended_colours(mesh, [model]))
     return replace(model, mesh=painted, symmetry=symmetry, silhouettes=_overruled(silhouettes, mesh))
 
 
-def _smooth_surface(hull: Mesh, silhouettes: Silhouettes, planes: Sequence[Array]) -> Mesh:
+def _smooth_surface(hull: Mesh, model: Model, planes: Sequence[Array]) -> Mesh:
     """A hull, faired, and still on the inner side of its flat faces."""
-    vertices = faired(hull, silhouettes).vertices
+    edges = model.edge_components
+    vertices = faired(hull, model.silhouettes, edges.means[edges.weights > FIRM]).vertices
     for plane in planes:
         vertices = vertices - np.minimum(vertices @ plane[:3] + plane[3], 0)[:, None] * plane[:3]
     return replace(hull, vertices=vertices)

@@ -143,7 +143,7 @@ def test_fairing_mends_the_grooves_that_noisy_silhouettes_cut():
         radii = np.linalg.norm(mesh.vertices - (0, 0, 0.016), axis=1)
         return np.abs(radii - 0.016)[np.abs(mesh.vertices[:, 2] - 0.016) < 0.01].mean()
 
-    assert error(faired(hull, noisy)) < 0.5 * error(hull)
+    assert error(faired(hull, noisy, np.empty((0, 3)))) < 0.5 * error(hull)
 
 
 @pytest.mark.parametrize(("blur", "is_hole"), [(0.5, True), (6, False)])
