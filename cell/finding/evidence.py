@@ -19,7 +19,6 @@ WHOLE = 24.0  # pixels from which an edge counts in full
 TIGHT, LOOSE = 0.25, 1.0  # strides: the scatters at which lines are asked whether they have found their edge
 EVEN = 1.5  # the likelihood ratio at which a line counts as half found
 PATCH = 0.12  # diameters within which lines make one patch
-UNSURE = 0.1  # the least membership with which a line counts as unhidden
 SECTORS = 6  # of the directions in which the silhouette faces
 
 
@@ -30,8 +29,6 @@ class ContourEvidence(NamedTuple):
     """The share of the expected contour that has an edge on it."""
     found_loosely: float
     """Likewise, within a pixel or two."""
-    found_unhidden: float
-    """`found_loosely` where the part's colours show: something else may lie over the rest."""
     clarity: float
     """The mean log likelihood ratio of a line: high for strong edges among little clutter."""
     misfit: float
@@ -94,7 +91,6 @@ def contour_evidence(
     zoom, outer = focal / abs(pose[2, 3]), _outermost(lines, focal)
     asked, amounts, sectors = np.zeros(len(lines), _ASKED), np.zeros((2, 2)), np.zeros((2, SECTORS))
     due = tight = loose = clarity = inside = outside = rim = hit = lost = 0.0
-    unhidden = unhidden_found = 0.0
     first = unseen = 0
     for i in range(len(lines)):
         line, answer = lines[i], asked[i]
@@ -108,8 +104,6 @@ def contour_evidence(
             due += line.detection
             tight += line.detection * sureness(ratio)
             loose += line.detection * roughly
-            shown = line.detection * max(line.inside if line.outer else min(line.inside, line.outside), UNSURE)
-            unhidden, unhidden_found = unhidden + shown, unhidden_found + shown * roughly
             clarity += line.detection * math.log1p(line.ratio)
             answer.x, answer.y = line.x * focal, line.y * focal
             answer.missing = ((1 - max(found, roughly)) * line.detection) ** 2 * length
@@ -137,7 +131,6 @@ def contour_evidence(
     return ContourEvidence(
         tight / due,
         loose / due,
-        unhidden_found / (unhidden + 1e-9),
         clarity / due,
         math.log(sigma / stride),
         math.log1p(amounts[1, 0]),

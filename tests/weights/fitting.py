@@ -27,7 +27,7 @@ FOR = """
     found found_loosely clarity outer_found inner_found weakest_side rim_inside colours_agree hues_agree shading
     familiar explained seating disputed_found clearly_found odds lead colours best_view other_views_for likelihood
     amount outer_share colours_within colours_inside plain_within plain_inside weaker relief relief_amount
-    found_unhidden regions
+    regions
 """
 AGAINST = """
     misfit outer_missing inner_missing missing_patch missing_feature rim_outside spill_patch gap_patch cut_off
