@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 
 from cell.core.arrays import Array
@@ -93,7 +94,8 @@ class AboveTable:
         if is_level and abs(lowest) > doubt and not (lowest > 0 and any(rise > 0 for rise in neighbours)):
             return replace(one, ceiling=UNSETTLED) if lowest < OTHER_SIZE else None
         # A part may roll to a rest that its model does not list, but it leans or floats only on something.
-        is_borne = neighbours or is_level or self._is_in_a_heap(one.fit)
+        has_rolled = abs(lowest) < doubt and _is_balanced(model, table_from_part)
+        is_borne = neighbours or is_level or has_rolled or self._is_in_a_heap(one.fit)
         return replace(one, odds=one.odds - (OFF_REST if is_borne else UNBORNE if lowest > doubt else LEANING))
 
     def _is_in_a_heap(self, fit: Fit) -> bool:
@@ -107,6 +109,13 @@ class AboveTable:
         if overlap(fit, other) or apart_in_image(fit, other) < ONE_THING or np.linalg.norm(apart) > BESIDE * sizes:
             return None
         return float(self.table_from_camera.rotation[2] @ apart)
+
+
+def _is_balanced(model: Model, table_from_part: Pose) -> bool:
+    """Whether its centroid is over its foot."""
+    points, centroid = table_from_part.apply(model.surface.vertices), table_from_part.apply(model.surface.centroid)
+    foot = points[points[:, 2] < points[:, 2].min() + TOUCHING * model.diameter, :2] - centroid[:2]
+    return cv2.pointPolygonTest(cv2.convexHull((foot / model.diameter).astype(np.float32)), (0, 0), True) > 0
 
 
 def is_at_rest(fit: Fit) -> bool:

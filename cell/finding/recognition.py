@@ -16,7 +16,6 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.likelihood import chance
-from cell.cues.shading import ShadingEvidence
 from cell.features.edge_map import EdgeMap
 from cell.finding.conflict import conflict_of
 from cell.finding.explanation import explain, in_dispute, own_edges, region_in_dispute, silhouette_of
@@ -69,9 +68,9 @@ class Dispute(NamedTuple):
     colours: float
     regions: float
     """As `region_in_dispute` gives it, under a square root."""
-
-
-DISPUTE_EVIDENCE = Dispute._fields + ShadingEvidence._fields
+    relief: float
+    shading: float
+    """As in `ShadingEvidence`."""
 
 
 class Blemishes(NamedTuple):
@@ -160,16 +159,18 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
     return Hypothesis(fit, evidence, judge("locating", EVIDENCE).log_odds(evidence), own, (fit,), blemishes)
 
 
-def dispute(first: Hypothesis, second: Hypothesis) -> tuple[float, ...]:
-    """As DISPUTE_EVIDENCE names it. What both expect says nothing, however well it is found."""
+def dispute(first: Hypothesis, second: Hypothesis) -> Dispute:
+    """What both expect says nothing, however well it is found."""
     both = [(one, other) for one, other in zip(first.looks, second.looks, strict=True) if one and other]
-    amounts, colours, regions, shading = np.zeros((2, 2)), 0.0, 0.0, np.zeros(len(ShadingEvidence._fields))
+    amounts = np.zeros((2, 2))
+    colours = regions = relief = shading = 0.0
     for one, other in both:
         amounts += [_disputed(one, other), _disputed(other, one)]
         colours += one.colours.colours_agree - one.colours.colours_differ
         colours -= other.colours.colours_agree - other.colours.colours_differ
         if one.rendering and other.rendering:
-            shading += np.subtract(one.shading, other.shading)
+            relief += one.shading.relief - other.shading.relief
+            shading += one.shading.shading - other.shading.shading
             for histograms in (one.appearance.histograms, other.appearance.histograms):  # each vouches for itself
                 regions += region_in_dispute(one.rendering, other.rendering, histograms) / 2
                 regions -= region_in_dispute(other.rendering, one.rendering, histograms) / 2
@@ -178,10 +179,17 @@ def dispute(first: Hypothesis, second: Hypothesis) -> tuple[float, ...]:
     found, missing = math.sqrt(views) * (amounts[0] - amounts[1]) / (amounts.sum() + 3 * views)
     clear = max(first.fit.contours.found, second.fit.contours.found) ** 2
     clearly_found, clearly_missing = clear * (np.sqrt(amounts[0] + SLIGHT) - np.sqrt(amounts[1] + SLIGHT))
-    regions /= math.sqrt(abs(regions) + SLIVER)
-    odds = first.odds - second.odds
-    contours = Dispute(found, missing, clearly_found, clearly_missing, odds, colours / views, regions)
-    return *contours, *(shading / math.sqrt(views)).tolist()
+    return Dispute(
+        disputed_found=found,
+        disputed_missing=missing,
+        clearly_found=clearly_found,
+        clearly_missing=clearly_missing,
+        odds=first.odds - second.odds,
+        colours=colours / views,
+        regions=regions / math.sqrt(abs(regions) + SLIVER),
+        relief=relief / math.sqrt(views),
+        shading=shading / math.sqrt(views),
+    )
 
 
 def _disputed(mine: Fit, theirs: Fit) -> tuple[float, float]:
@@ -195,7 +203,7 @@ def rivalry(first: Hypothesis, second: Hypothesis) -> str:
 
 def lead(first: Hypothesis, second: Hypothesis) -> float:
     """Log odds of one hypothesis against a rival."""
-    odds = judge(rivalry(first, second), DISPUTE_EVIDENCE).log_odds(dispute(first, second))
+    odds = judge(rivalry(first, second), Dispute._fields).log_odds(dispute(first, second))
     if len(first.looks) == 1 and not (first.fit.support or second.fit.support) and _differ_in_size_alone(first, second):
         return min(max(odds, -SIZE_LEAD), SIZE_LEAD)
     return odds

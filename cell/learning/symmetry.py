@@ -18,7 +18,9 @@ LEAST_SHARE = 0.6
 SLIGHT, GROSS = 3.0, 10.0  # pixels by which a turned surface may protrude, and may if the edges agree
 MOST_PROTRUDING = 0.04  # the share of it that may protrude more
 REPEATING = 0.1  # by how much more alike a part must be after a whole fold than after half of one
+UNLUCKY = 0.2  # the share of the turns that may lay a bump on a dent; a true feature spoils half of them or more
 MOST_FOLDS, ROUND = 24, 0
+ANGLE_ERROR = 0.05  # radians, of a turn that registration finds
 ANY_ANGLES = (0.4, 1.0, 1.9, 2.7, 3.6, 4.4, 5.5)  # radians; no part with a few folds fits them all
 
 
@@ -53,7 +55,7 @@ def _folds(registrar: Registrar, axis: Array, centre: Array, angles: Array) -> i
         return ROUND
     for folds in range(MOST_FOLDS, 1, -1):
         steps = angles * folds / (2 * math.pi)
-        fits = np.abs(steps - steps.round()).min() < 0.03 * folds / (2 * math.pi)
+        fits = np.abs(steps - steps.round()).min() < ANGLE_ERROR * folds / (2 * math.pi)
         if not (fits and _agrees(whole := laid(math.tau / folds))):
             continue
         # A flawed surface fits itself the worse the farther it is turned, so the halves on both sides are asked.
@@ -101,7 +103,8 @@ def _verdict(overlays: list[Overlay]) -> tuple[bool, Array]:
     missing = np.array([overlay.missing for overlay in overlays]).sum(axis=0)
     outvoted = missing > found.sum(axis=0)
     alone = outvoted & ~found.any(axis=0)
-    holds = all(map(_agrees, overlays)) and alone.sum() < 5 and outvoted.sum() <= max(0.04 * len(outvoted), 5)
+    agree = sum(not _agrees(overlay) for overlay in overlays) <= UNLUCKY * len(overlays)
+    holds = agree and alone.sum() < 5 and outvoted.sum() <= max(0.04 * len(outvoted), 5)
     return bool(holds), outvoted
 
 

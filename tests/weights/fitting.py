@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from cell.finding.fit import FIT_EVIDENCE
 from cell.finding.fusion import Agreement
-from cell.finding.recognition import ANSWER_EVIDENCE, DISPUTE_EVIDENCE, EVIDENCE, Blemishes
+from cell.finding.recognition import ANSWER_EVIDENCE, EVIDENCE, Blemishes, Dispute
 from cell.finding.screening import Glimpse
 from cell.finding.sifting import SIFTING_EVIDENCE
 from cell.finding.track import TRACK_EVIDENCE
@@ -16,8 +16,8 @@ JUDGES = {  # names, and vetoes
     "sifting": (SIFTING_EVIDENCE, 1),
     "ranking": (FIT_EVIDENCE, 1),
     "locating": (EVIDENCE, 3),
-    "rivals": (DISPUTE_EVIDENCE, 0),
-    "scanned_rivals": (DISPUTE_EVIDENCE, 0),
+    "rivals": (Dispute._fields, 0),
+    "scanned_rivals": (Dispute._fields, 0),
     "answering": (ANSWER_EVIDENCE, 2),
     "flaws": (("stark",), 0),
     "fusing": (Agreement._fields, 0),
