@@ -32,7 +32,7 @@ class Level(NamedTuple):
     """Diameters by which a silhouette may pass the solid in one round."""
 
 
-COARSE, FINE = Level(180, 80, (0.35, 0.2), 0.25), Level(320, 80, (0.1, 0.04), 0.12)
+COARSE, FINE = Level(150, 64, (0.35, 0.2), 0.25), Level(320, 80, (0.1, 0.04), 0.12)
 MARGIN, GROWTH = 0.06, 0.3  # diameters by which the next box passes the solid: where it had room, and where not
 MOST_LEVELS = 6
 LEAST_OVERLAP = 0.5  # intersection over union
