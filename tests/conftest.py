@@ -1,6 +1,7 @@
 import gc
 import os
 
+import pytest
 from hypothesis import settings
 
 # Each worker has one core. And glibc is to keep the memory of large arrays: fetching it anew takes 7% of the time.
@@ -18,8 +19,14 @@ settings.load_profile("seeded")
 COMPILING = ("test_manual.py", "app", "jobs", "features", "mixture", "finding", "learning", "carving", "inspection")
 QUICK = ("cues", "core", "estimation", "geometry", "runs/test_importing.py", "runs/test_lenses.py")
 LAST = "station/test_picking.py"
+SLOW = (
+    *(f"app/console/test_{name}.py" for name in ("page", "panels", "teaching", "inspecting")),
+    *(f"jobs/test_{name}.py" for name in ("live", "continuing", "replay", "fixed_cameras", "calibrate")),
+    "app/test_learn.py",
+)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Keep together the tests that learn and find. One worker compiles their kernels while another does the rest.
 
@@ -28,6 +35,9 @@ def pytest_collection_modifyitems(items):
     there: if it came to picking sooner, it would compile them too.
     """
     items.sort(key=_rank)
+    for item in items:
+        if item.nodeid.removeprefix("tests/").startswith(SLOW):
+            item.add_marker("slow")
 
 
 def _rank(item):
