@@ -16,6 +16,8 @@ from cell.geometry.frame import HOBBY_ARM, ArmError, Frame
 from cell.geometry.pose import Pose, lever, stepped
 from cell.mixture.model import Model
 
+HEAVY_TAILS = 1.9  # on the covariance: a fit now and then takes an edge for its neighbour, which no Gaussian foresees
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -63,7 +65,8 @@ def sighting_of(
     if like is None:
         like = np.eye(3) if base_from_camera is None else base_from_camera.rotation.T
     pose = model.symmetry.nearest(found.camera_from_part, like)
-    covariance, spin = _without_spin(model, pose, (found.covariance + found.covariance.T) / 2 + model.frame_covariance)
+    covariance = HEAVY_TAILS * ((found.covariance + found.covariance.T) / 2 + model.frame_covariance)
+    covariance, spin = _without_spin(model, pose, covariance)
     components, shares = matches_of(fit.lines)
     in_camera = (
         model.name,
