@@ -19,7 +19,7 @@ STEPS, COARSEST = 50, 48  # iterations at each scale; pixels across, under which
 _CACHED = 1024  # pixels that are stepped together, so that they stay in the fastest cache
 CHEAP = 6.0  # the cost under which the image has an edge
 HOLLOW, HOLE_GAIN = -0.3, 1.5  # log odds: under which a pixel may be in a hole; that it then adds to the hole
-ALL_AROUND = 0.85  # the share of a hole's rim that must lie on an edge
+ALL_AROUND, VOUCHED = 0.85, 0.5  # the least shares of a hole's rim that lies on an edge, and of its pixels
 _PAIR, _SQUARE = np.ones((1, 2), np.uint8), np.ones((3, 3), np.uint8)
 PRIMAL_STEP = 0.03  # their product is an eighth, the most that converges
 DUAL_STEP = 0.125 / PRIMAL_STEP
@@ -54,10 +54,11 @@ def snapped(mask: Array, costs: Array) -> Array:
     return result
 
 
-def holes_in(mask: Array, odds: Array, costs: Array) -> Array:
+def holes_in(mask: Array, odds: Array, costs: Array, vouched: Array) -> Array:
     """The regions within a mask that look like the background, and have an edge all around.
 
     The background's odds are capped, since a face may look like it too, so they alone would not pay for a small hole.
+    Many of a hole's pixels must be `vouched` for by the mosaic: colour alone would take a label for one.
     """
     unlike = cv2.erode(mask.view(np.uint8), _SQUARE, iterations=2).view(bool) & (odds < HOLLOW)
     if not cv2.erode(unlike.view(np.uint8), _SQUARE).any():
@@ -66,9 +67,12 @@ def holes_in(mask: Array, odds: Array, costs: Array) -> Array:
     gains = np.where(unlike, HOLE_GAIN, np.where(mask, -odds.clip(0), -OFF_EDGE))[window].astype(np.float32)
     count, regions = cv2.connectedComponents(least_cut(gains, costs[:, *window], unlike[window]).view(np.uint8))
     rims = cv2.dilate(regions.astype(np.uint16), _SQUARE) * (regions == 0)
-    lengths = np.bincount(rims.ravel(), minlength=count)
-    sharp = np.bincount(rims[(on_edges(costs) & mask)[window]], minlength=count)
-    holes[window] = (regions > 0) & np.take(sharp > ALL_AROUND * lengths, regions.astype(int))
+
+    def share(labels: Array, chosen: Array) -> Array:
+        return np.bincount(labels[chosen[window]], minlength=count) / np.bincount(labels.ravel(), None, count).clip(1)
+
+    is_hole = (share(rims, on_edges(costs) & mask) > ALL_AROUND) & (share(regions, vouched) > VOUCHED)
+    holes[window] = (regions > 0) & np.take(is_hole, regions.astype(int))
     return holes
 
 

@@ -151,6 +151,12 @@ def depths_in(silhouettes: Silhouettes) -> Array:
     return depths
 
 
+def boundary_gaps(mesh: Mesh, silhouettes: Silhouettes) -> Array:
+    """For all pixels on the silhouettes' boundaries: how many pixels each lies inside a mesh, negative outside it."""
+    inside = signed_distances(covered_by(mesh, silhouettes.projections, silhouettes.labels.shape[1:]))
+    return inside[np.abs(depths_in(silhouettes)) < silhouettes.pixels[:, None, None]]
+
+
 def _filled(labels: Array) -> Array:
     """The part, and what is unseen next to it: where the image ends, the part does not."""
     part = labels == PART

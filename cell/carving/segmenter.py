@@ -20,6 +20,7 @@ INSET = 1.2  # pixels by which learned edges are drawn towards the part's middle
 CREASE_WIDTH = 7  # pixels within which a boundary follows a learned edge
 HIDDEN_WEIGHT, FADING = 0.05, 3.0  # in the mosaic, of a pixel at the solid's rim; pixels in which that falls by e
 MIMICRY = 0.25  # the share of the part that is taken to look like its surroundings
+SHARP_MOSAIC = 25.0  # grey levels by which the views may differ on a spot of the table
 CORE = 0.3  # of a silhouette's greatest depth, from which a pixel is in its core
 OBSTRUCTED = 0.12  # the share of the solid's core that a view must lack, to count as obstructed
 CHEAPER = 0.8  # the factor by which the cost of a shifted outline must fall
@@ -57,7 +58,7 @@ class Segmenter:
             draw_segments(leaning, crops.projections[view], self._edges, ON_AN_EDGE)  # hidden or not, they are inside
             mask = masks[view][window] = least_cut((leaning * crops.shown[view])[window], costs, expected)
             if last:
-                masks[view][window] = snapped(mask & ~holes_in(mask, odds[view][window], costs), costs)
+                masks[view][window] = snapped(mask & ~self._holes(view, window, mask, odds, costs), costs)
             if guessed:
                 continue
             shift = _shift(expected, mask, costs)
@@ -68,6 +69,12 @@ class Segmenter:
         labels = np.where(telling, masks, np.uint8(UNSEEN))
         silhouettes = Silhouettes(labels, crops.projections.copy(), np.full(len(masks), crops.pixel))
         return silhouettes, min(obstructed, len(masks) // 4)
+
+    def _holes(self, view: int, window: tuple[slice, slice], mask: Array, odds: Array, costs: Array) -> Array:
+        if self._backdrop is None:
+            return np.zeros_like(mask)
+        is_sharp = self._backdrop.variances[view][window][..., 0] < SHARP_MOSAIC**2
+        return holes_in(mask, odds[view][window], costs, is_sharp)
 
     def _walls(self, solid: Mesh, masks: Array) -> Array:
         crops, walls = self._crops, np.zeros_like(masks)

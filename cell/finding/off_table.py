@@ -5,8 +5,9 @@ nothing under it, may as well be a smaller one on the table, and one that seems 
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -15,13 +16,14 @@ from cell.core.arrays import Array
 from cell.finding.fit import Fit, weakly_near
 from cell.finding.recognition import Hypothesis, apart_in_image, best_of_each, overlap
 from cell.finding.strangers import Stranger
-from cell.finding.table import rest_planes
+from cell.finding.table import LOWEST_RAY, rest_planes
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 
 HIGHEST = 2.0  # diameters above the table at which a part's middle is still sought
 SHALLOWEST = 0.3  # the sine of the least angle at which a ray meets the table
+TOWERING = 0.6  # of the camera's height: the diameter of a part that may reach the horizon
 TOUCHING = 0.03  # diameters, beyond the pose's own error
 LEVEL = math.cos(math.radians(7))
 OTHER_SIZE, UNSETTLED = 0.5, 0.45  # diameters up to which such a part is reported; its probability at most
@@ -47,10 +49,22 @@ class AboveTable:
         spots += [(*self._behind(np.array([fit.centre]))[0], fit.model.diameter / 4) for fit in fits]
         return replace(self, spots=np.reshape(spots, (-1, 3)))
 
-    @property
-    def is_empty(self) -> bool:
-        """Whether nothing shows that is worth a search."""
-        return not len(self.spots)
+    def is_worth_a_search(self, models: Iterable[Model]) -> bool:
+        """Whether anything shows on the table, or one of these models could tower over it."""
+        return len(self.spots) > 0 or any(map(self._towers, models))
+
+    def _towers(self, model: Model) -> bool:
+        """Whether it may show mostly against the room, where nothing on the table gives it away."""
+        return bool(
+            model.diameter > TOWERING * self.table_from_camera.translation[2] and self._falls.min() < LOWEST_RAY
+        )
+
+    @cached_property
+    def _falls(self) -> Array:
+        """The sines at which a few rays, spread over the image, meet the table."""
+        pixels = np.mgrid[0.1:1:0.4, 0.1:1:0.4].reshape(2, -1).T * (self.lens.width, self.lens.height)
+        rays = np.nan_to_num(self.lens.rays(pixels), nan=0.0)
+        return np.asarray(-rays @ self.table_from_camera.rotation[2] / np.linalg.norm(rays, axis=1))
 
     def _behind(self, points: Array) -> Array:
         """(N, 2): where the rays through points in the camera meet the table."""
@@ -59,9 +73,7 @@ class AboveTable:
 
     def distances(self, model: Model) -> tuple[float, float]:
         """The nearest and the farthest from the camera."""
-        pixels = np.mgrid[0.1:1:0.4, 0.1:1:0.4].reshape(2, -1).T * (self.lens.width, self.lens.height)
-        rays = np.nan_to_num(self.lens.rays(pixels), nan=0.0)
-        falls = (-rays @ self.table_from_camera.rotation[2] / np.linalg.norm(rays, axis=1)).clip(SHALLOWEST)
+        falls = self._falls.clip(SHALLOWEST)
         height = max(self.table_from_camera.translation[2], model.diameter)
         return max(height - HIGHEST * model.diameter, height / 2) / falls.max(), height / falls.min()
 
@@ -71,7 +83,7 @@ class AboveTable:
         slack = 0.2 * self.table_from_camera.translation[2]
         admitted = (heights > -slack) & (heights < HIGHEST * model.diameter + slack)
         gaps = np.linalg.norm(self._behind(model.centre_at(poses))[:, None] - self.spots[:, :2], axis=2)
-        return admitted & (gaps < self.spots[:, 2] + model.diameter / 2).any(axis=1)
+        return admitted & ((gaps < self.spots[:, 2] + model.diameter / 2).any(axis=1) | self._towers(model))
 
     def plausible(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
         """Without those that float or sink beyond belief, and with less odds for those that nothing bears."""

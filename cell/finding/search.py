@@ -90,7 +90,7 @@ class Search:
         leaders = best_of_each(hypotheses, RESEMBLING)
         found = [one for one in leaders if one.odds > DOUBTFUL and is_at_rest(one.fit)]
         space = space.around(self._strangers(found), [one.fit for one in leaders if one not in found])
-        hopeful, known = not space.is_empty, len(found)
+        hopeful, known = space.is_worth_a_search(self._library.models.values()), len(found)
         while hopeful and known < MOST_PARTS:
             more = self.weighed(
                 self.rough_fits(1.0 if known > CROWDED or len(leaders) > 2 * CROWDED else GLANCE, found, space)

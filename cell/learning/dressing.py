@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from cell.carving.crops import draw_segments
-from cell.carving.hull import depths_at, depths_in
+from cell.carving.hull import boundary_gaps, depths_at, depths_in
 from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
@@ -22,7 +22,7 @@ from cell.mixture.model import Model
 
 ROUGH = 1.6  # pixels within which the bumps of a carved surface hide nothing
 OCCLUDING_FACES = 1200  # that keep within those pixels
-OUTLINE_SPREAD = 0.5  # pixels
+LEAST_SPREAD = 0.5  # pixels, of an outline; else it is as sure as its silhouettes agree with it
 FEWEST_GRAZING = 3  # silhouettes; where fewer touch the surface, it may be a roof over the part
 ON_AN_EDGE = 1  # pixels within which a learned edge stands for the outline
 ANGULAR = 0.75  # the share of a part's silhouettes that its edges draw, from which it needs no outline
@@ -36,8 +36,10 @@ def dressed(model: Model) -> Model:
     mesh, pixel = model.surface, model.resolution
     occluder = simplified(mesh, OCCLUDING_FACES)
     model = replace(model, edge_components=_edges_on(mesh, occluder, model))
+    gaps = np.abs(boundary_gaps(mesh, model.silhouettes))
+    spread = max(np.median(gaps) if len(gaps) else 0.0, LEAST_SPREAD) * pixel
     outline = outline_components(
-        mesh, occluder, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, OUTLINE_SPREAD * pixel
+        mesh, occluder, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, spread
     )
     stable = [plane for plane in stable_rests(mesh, model.symmetry) if not is_among(plane, model.rests, model.symmetry)]
     outline = outline.where(_is_needed(outline.means, model))

@@ -23,7 +23,7 @@ from cell.learning.focal import focal_error
 from cell.learning.focus import LEAST_SPAN, Focus, find_focus
 from cell.learning.levels import table_among
 from cell.learning.scan import LONG_RUN, SHARP, Scan
-from cell.learning.self_check import SelfCheck, check_model
+from cell.learning.self_check import SelfCheck, check_model, without_a_poor_outline
 from cell.learning.surface import with_surface
 from cell.learning.table_height import fault_in_table
 from cell.learning.views import BOLD_POINTS, MAX_KEY_VIEWS, KeyViews
@@ -139,9 +139,9 @@ class Learner:
         if not model.edge_components.size and model.mesh is None:
             raise InputError(why_no_part(self._key_views.reported, self._lens, self.poses_hold))
         model = centred(model, self.table_z is not None)
-        self._model = replace(
-            dressed(model) if model.mesh else model, scale_error=math.hypot(model.scale_error, focal.proven)
-        )
+        if model.mesh:
+            model = without_a_poor_outline(dressed(model), self._key_views)
+        self._model = replace(model, scale_error=math.hypot(model.scale_error, focal.proven))
         return self._model
 
     def check(self) -> SelfCheck:

@@ -27,7 +27,6 @@ FLOOR_WEIGHT = 12.0  # the error of an edge over that of the table's plane
 ON_A_FACE, NEARLY_FLAT = 1.0, 0.995  # pixels; the cosine of 6°
 ONE_FEATURE = 2.1  # components between neighbours of one feature: EM spreads those of a faint edge apart
 BELIED = 3  # coinciding components that one belied component outweighs
-OTHER_COLOUR = 0.25  # in chromaticity
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +41,7 @@ class Overlay:
     protrusions: Array
     """Pixels by which the moving surface's contacts are outside the fixed surface; empty unless both have one."""
     recoloured: float
-    """The share of those contacts that land on another colour."""
+    """The share of the moving surface that lands on another colour, where both scans looked."""
     gap: float
     """Pixels by which the surfaces fall short of each other's tables."""
     flaws: float
@@ -99,11 +98,8 @@ class Registrar:
         protrusions, recoloured = np.empty(0), 0.0
         if self._shells:
             ours, theirs = self._shells
-            heights, touching, nearest = ours.protrusions(theirs, fixed_from_moving)
-            protrusions = heights / self._pixel
-            if ours.hues is not None and theirs.hues is not None:
-                changes = np.linalg.norm(ours.hues[nearest] - theirs.hues[touching], axis=1)
-                recoloured = float(np.mean(changes > OTHER_COLOUR))
+            protrusions = ours.protrusions(theirs, fixed_from_moving)[0] / self._pixel
+            recoloured = ours.recoloured(theirs, fixed_from_moving)
         flaws = sum(shell.flaws for shell in self._shells or ())
         gap = sum(gap for *_, gap in self._floor_gaps(fixed_from_moving)) / self._pixel if self._shells else 0.0
         return Overlay(fixed_from_moving, *self._edge_agreement(fixed_from_moving), protrusions, recoloured, gap, flaws)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cell.core.arrays import Array
 from cell.core.errors import CellError
 from cell.finding.library import Library
 from cell.finding.recognition import SAME, decide
@@ -14,10 +15,12 @@ from cell.geometry.pose import Pose
 from cell.learning.mesh_components import farthest_first
 from cell.learning.views import KeyViews, bearings
 from cell.mixture.model import Model
+from cell.mixture.surface import OutlineComponents
 
 TRIED, PATIENCE = 6, 16  # views; and how many before a model is given up
 SIDES = ("+x", "+x +y", "+y", "-x +y", "-x", "-x -y", "-y", "+x -y")
 OVERHEAD = math.radians(65)
+ENOUGH_EDGES = 80  # components, to find a part by
 SMALL = 40  # pixels across
 
 
@@ -39,13 +42,12 @@ class SelfCheck:
 
 def check_model(model: Model, key_views: KeyViews, table_z: float | None) -> SelfCheck:
     """For the model of one scan. Raises a CellError if no view finds it."""
-    towards = bearings(key_views.eyes, model.base_from_part.apply(model.centre))
+    towards = _towards(model, key_views)
     library, check = Library([replace(model, other_rests=np.empty((0, 4)))], table_z, None), SelfCheck()
-    for count, view in enumerate(farthest_first(towards, min(PATIENCE, len(towards)))):
-        picture, camera_from_base = key_views.pictures[view], Pose(key_views.views.poses[view])
-        if picture is None or (count >= TRIED and check.found):
+    for count, view in enumerate(_spread_views(model, key_views)):
+        frame, camera_from_base = _frame(key_views, view), Pose(key_views.views.poses[view])
+        if frame is None or (count >= TRIED and check.found):
             return check
-        frame = Frame(picture.image, lens=picture.lens, base_from_camera=camera_from_base.inverse(), mask=picture.mask)
         verdicts = decide(Search(library, frame).hypotheses(), least=0)
         fits = [one.fit for verdict in verdicts for one in (verdict.hypothesis, *dict(verdict.alternatives))]
         poses = np.reshape([fit.camera_from_part for fit in fits], (-1, 4, 4))
@@ -59,6 +61,35 @@ def check_model(model: Model, key_views: KeyViews, table_z: float | None) -> Sel
             f"The model of {model.name} is found in none of {len(check.missed)} of its own views. {_cause(model)}"
         )
     return check
+
+
+def without_a_poor_outline(model: Model, key_views: KeyViews) -> Model:
+    """A part with its table's very colour is carved badly. If its edges alone fit its own views better, they stand."""
+    if model.edge_components.size < ENOUGH_EDGES or not len(model.outline_components.means):
+        return model
+    bare, gain = replace(model, outline_components=OutlineComponents.none()), 0.0
+    for view in _spread_views(model, key_views)[:TRIED]:
+        if frame := _frame(key_views, view):
+            search, pose = (
+                Search(Library([model], None, None), frame),
+                key_views.views.poses[view] @ model.base_from_part.matrix,
+            )
+            gain += search.hypothesis(search.rough_fit(model, pose, None)).odds
+            gain -= search.hypothesis(search.rough_fit(bare, pose, None)).odds
+    return model if gain >= 0 else bare
+
+
+def _towards(model: Model, key_views: KeyViews) -> Array:
+    return bearings(key_views.eyes, model.base_from_part.apply(model.centre))
+
+
+def _spread_views(model: Model, key_views: KeyViews) -> list[int]:
+    return farthest_first(_towards(model, key_views), min(PATIENCE, len(key_views)))
+
+
+def _frame(key_views: KeyViews, view: int) -> Frame | None:
+    picture, base_from_camera = key_views.pictures[view], Pose(key_views.views.poses[view]).inverse()
+    return picture and Frame(picture.image, lens=picture.lens, base_from_camera=base_from_camera, mask=picture.mask)
 
 
 def _side(x: float, y: float, z: float) -> str:

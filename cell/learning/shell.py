@@ -10,8 +10,8 @@ import numpy as np
 from scipy.spatial import ConvexHull, KDTree
 from scipy.spatial.transform import Rotation
 
-from cell.carving.crops import covered_by, project
-from cell.carving.hull import depths_at, depths_in, signed_distances
+from cell.carving.crops import project
+from cell.carving.hull import boundary_gaps, depths_at, depths_in
 from cell.core.arrays import Array
 from cell.geometry.pose import Pose
 from cell.mixture.directions import DIRECTIONS, farthest_out, spread_over_sphere
@@ -20,10 +20,11 @@ from cell.mixture.surface import DARK
 
 SAMPLES, CONTACTS = 12_000, 400
 GRAZED = 1.5  # pixels from a silhouette's boundary
-FLAWED, FAR_OFF = 3.0, 20.0  # pixels outside the surface; beyond the second, a silhouette is of something else
+FLAWED = 3.0  # pixels outside the surface
 STRETCH = 5.0  # pixels of that boundary that count as one contact
 CANDIDATES = 4  # along the line on which a silhouette grazes the surface
 FACING, FEWEST_WATCHING = 0.4, 15  # the cosine from which a direction shows a face; how many must
+OTHER_COLOUR = 0.25  # in chromaticity
 SUNKEN = 4.0  # pixels under the surface, from which a point may be hidden in a hollow
 REACHES = 500  # directions in which the farthest vertices stand for the convex hull
 NORMALS = spread_over_sphere(120)
@@ -49,7 +50,7 @@ class Shell:
     def contacts(self) -> Array:
         """(CONTACTS, CANDIDATES) indices: of the points in each row, one or more are known to be on the part."""
         silhouettes = self._model.silhouettes
-        gaps = depths_at(silhouettes.projections, self._depths, self.points) / silhouettes.pixels
+        gaps = depths_at(silhouettes.projections, depths_in(silhouettes), self.points) / silhouettes.pixels
         views, near = np.nonzero(gaps.T < GRAZED)
         if not len(near):
             return np.linspace(0, SAMPLES - 1, CONTACTS).astype(int)[:, None].repeat(CANDIDATES, axis=1)
@@ -67,19 +68,21 @@ class Shell:
         lowest = np.arange(0, rows.size, CANDIDATES) + heights.reshape(rows.shape).argmin(axis=1)
         return heights[lowest], rows.ravel()[lowest], nearest[lowest]
 
+    def recoloured(self, other: "Shell", own_from_other: Pose) -> float:
+        """The share of another's surface that lands on another hue, of what both scans have watched."""
+        if self.hues is None or other.hues is None:
+            return 0.0
+        some = np.arange(0, SAMPLES, SAMPLES // CONTACTS)
+        nearest = self._heights(own_from_other.apply(other.points[some]))[1]
+        watched = self._faced(nearest) & other._faced(some)
+        changed = np.linalg.norm(self.hues[nearest] - other.hues[some], axis=1) > OTHER_COLOUR
+        return np.count_nonzero(changed & watched) / max(np.count_nonzero(watched), CONTACTS // 4)
+
     @cached_property
     def flaws(self) -> float:
         """The share of its silhouettes' boundaries that the surface falls well short of: they disagree there."""
-        silhouettes = self._model.silhouettes
-        inside = signed_distances(
-            covered_by(self._model.surface, silhouettes.projections, silhouettes.labels.shape[1:])
-        )
-        gaps = inside[(np.abs(self._depths) < silhouettes.pixels[:, None, None]) & (inside > -FAR_OFF)]
+        gaps = boundary_gaps(self._model.surface, self._model.silhouettes)
         return np.count_nonzero(gaps < -FLAWED) / max(len(gaps), 1)
-
-    @cached_property
-    def _depths(self) -> Array:
-        return depths_in(self._model.silhouettes)
 
     @cached_property
     def extremes(self) -> Array:
@@ -90,8 +93,10 @@ class Shell:
     def is_watched(self, points: Array) -> Array:
         """Whether each point lies on the surface or outside it, where several views of its scans looked."""
         heights, nearest = self._heights(points)
-        views = (self.normals[nearest] @ DIRECTIONS.T > FACING) @ np.minimum(self._model.scanned, 1)
-        return (heights > -SUNKEN * self._model.resolution) & (views > FEWEST_WATCHING)
+        return (heights > -SUNKEN * self._model.resolution) & self._faced(nearest)
+
+    def _faced(self, samples: Array) -> Array:
+        return (self.normals[samples] @ DIRECTIONS.T > FACING) @ np.minimum(self._model.scanned, 1) > FEWEST_WATCHING
 
     def _heights(self, points: Array) -> tuple[Array, Array]:
         """How far each point is outside the surface, negative inside it, and the index of the nearest sample."""

@@ -18,7 +18,7 @@ LEAST_SHARE = 0.6
 SLIGHT, GROSS = 3.0, 10.0  # pixels by which a turned surface may protrude, and may if the edges agree
 MOST_PROTRUDING = 0.04  # the share of it that may protrude more
 REPEATING = 0.1  # by how much more alike a part must be after a whole fold than after half of one
-UNLUCKY = 0.2  # the share of the turns that may lay a bump on a dent; a true feature spoils half of them or more
+UNLUCKY = 0.2  # the share of the folds that may lay a bump on a dent; a true feature spoils half of them or more
 MOST_FOLDS, ROUND = 24, 0
 ANGLE_ERROR = 0.05  # radians, of a turn that registration finds
 ANY_ANGLES = (0.4, 1.0, 1.9, 2.7, 3.6, 4.4, 5.5)  # radians; no part with a few folds fits them all
@@ -50,21 +50,25 @@ def _folds(registrar: Registrar, axis: Array, centre: Array, angles: Array) -> i
     def laid(angle: float) -> Overlay:
         return registrar.overlay(turn_about(centre, axis * angle))
 
-    is_round, features = _verdict([laid(angle) for angle in ANY_ANGLES])
+    is_round, features = _verdict([laid(angle) for angle in ANY_ANGLES], unlucky=0)
     if is_round:
         return ROUND
-    for folds in range(MOST_FOLDS, 1, -1):
-        steps = angles * folds / (2 * math.pi)
-        fits = np.abs(steps - steps.round()).min() < ANGLE_ERROR * folds / (2 * math.pi)
+    margins = {}
+    for folds in range(2, MOST_FOLDS + 1):
+        steps = angles * folds / math.tau
+        fits = np.abs(steps - steps.round()).min() < ANGLE_ERROR * folds / math.tau
         if not (fits and _agrees(whole := laid(math.tau / folds))):
             continue
         # A flawed surface fits itself the worse the farther it is turned, so the halves on both sides are asked.
-        halves = [laid(k * math.pi / folds) for k in (1, 3)]
-        if _likeness(whole) > np.mean([_likeness(half) for half in halves]) + REPEATING:
-            holds, outvoted = _verdict([laid(2 * math.pi * k / folds) for k in range(1, folds)])
+        margin = _likeness(whole) - np.mean([_likeness(laid(k * math.pi / folds)) for k in (1, 3)])
+        if margin > REPEATING:
+            holds, outvoted = _verdict([laid(math.tau * k / folds) for k in range(1, folds)], UNLUCKY)
             if holds and outvoted[features].sum() <= features.sum() / 2:  # what spoils its roundness must repeat
-                return folds
-    return 1
+                margins[folds] = margin
+    plainest = max(margins, key=margins.__getitem__, default=1)
+    return max(
+        (folds for folds in margins if margins[folds] > margins[plainest] / 2 and folds % plainest == 0), default=1
+    )
 
 
 def _likeness(overlay: Overlay) -> float:
@@ -94,7 +98,7 @@ def _axis_of(turn: Pose, near: Array) -> tuple[Array, Array]:
     return turn.as_rotvec() / turn.angle, centre
 
 
-def _verdict(overlays: list[Overlay]) -> tuple[bool, Array]:
+def _verdict(overlays: list[Overlay], unlucky: float) -> tuple[bool, Array]:
     """Whether these turns about one axis are symmetries, and the components that speak against that.
 
     An edge that most of them find was only missed by the rest.
@@ -103,7 +107,7 @@ def _verdict(overlays: list[Overlay]) -> tuple[bool, Array]:
     missing = np.array([overlay.missing for overlay in overlays]).sum(axis=0)
     outvoted = missing > found.sum(axis=0)
     alone = outvoted & ~found.any(axis=0)
-    agree = sum(not _agrees(overlay) for overlay in overlays) <= UNLUCKY * len(overlays)
+    agree = sum(not _agrees(overlay) for overlay in overlays) <= unlucky * len(overlays)
     holds = agree and alone.sum() < 5 and outvoted.sum() <= max(0.04 * len(outvoted), 5)
     return bool(holds), outvoted
 

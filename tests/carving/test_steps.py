@@ -146,11 +146,11 @@ def test_fairing_mends_the_grooves_that_noisy_silhouettes_cut():
     assert error(faired(hull, noisy, np.empty((0, 3)))) < 0.5 * error(hull)
 
 
-@pytest.mark.parametrize(("blur", "is_hole"), [(0.5, True), (6, False)])
-def test_what_looks_like_the_table_is_a_hole_only_with_an_edge_all_around(blur, is_hole):
+@pytest.mark.parametrize(("blur", "vouched", "is_hole"), [(0.5, True, True), (6, True, False), (0.5, False, False)])
+def test_a_hole_shows_the_table_and_has_an_edge_all_around(blur, vouched, is_hole):
     rows, columns = np.mgrid[-40:40, -40:40]
     mask, spot = np.hypot(rows, columns) < 34, np.hypot(rows, columns) < 8
     colours = np.zeros((80, 80, 3), np.float32)
     colours[..., 0] = 130 * mask + 40 - 20 * gaussian_filter(1.0 * spot, blur)
-    holes = holes_in(mask, np.where(mask & ~spot, 2, -0.5), boundary_costs(colours))
+    holes = holes_in(mask, np.where(mask & ~spot, 2, -0.5), boundary_costs(colours), spot & vouched)
     assert np.count_nonzero(holes != (spot & is_hole)) < 20
