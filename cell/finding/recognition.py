@@ -29,6 +29,7 @@ LEAST_ODDS = -6.0  # of a hypothesis that is still heard as a rival
 PRESENT, LEAST_IF_PRESENT = 3.0, 0.2  # log odds from which a part is surely there, if in doubt how; the least reported
 CERTAIN = 10.0  # log odds beyond which more says no more
 SIZE_LEAD = 0.5  # log odds by which one of two sizes may lead: the better model wins, and not the true size
+ONE_LIGHT = 0.55  # the share of its lead that a pose keeps over another that fits the same single scan well
 SAME_EDGES = 0.75  # the share of their image edges that they then have in common
 USUAL_FLAW = 2.0  # the `stark` that light alone gives one right answer in five
 RICH = 25.0  # edges explained, from which flaws count in proportion
@@ -206,7 +207,14 @@ def lead(first: Hypothesis, second: Hypothesis) -> float:
     odds = judge(rivalry(first, second), Dispute._fields).log_odds(dispute(first, second))
     if len(first.looks) == 1 and not (first.fit.support or second.fit.support) and _differ_in_size_alone(first, second):
         return min(max(odds, -SIZE_LEAD), SIZE_LEAD)
-    return odds
+    return ONE_LIGHT * odds if _may_differ_in_light_alone(first, second) else odds
+
+
+def _may_differ_in_light_alone(first: Hypothesis, second: Hypothesis) -> bool:
+    """A part that was scanned once has a lit side and a shaded one, which the next light may exchange."""
+    model = first.fit.model
+    is_of_one_scan = model is second.fit.model and model.is_carved and len(model.rests) < 2
+    return is_of_one_scan and min(first.odds, second.odds) > PRESENT
 
 
 def _differ_in_size_alone(first: Hypothesis, second: Hypothesis) -> bool:

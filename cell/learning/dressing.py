@@ -28,6 +28,7 @@ ON_AN_EDGE = 1  # pixels within which a learned edge stands for the outline
 ANGULAR = 0.75  # the share of a part's silhouettes that its edges draw, from which it needs no outline
 NARROW, NARROW_WEIGHT = 0.17, 0.25  # the share of the views under which an edge is a highlight or a passing outline
 ON_SURFACE, FACE_SAMPLES = 3.0, 24  # pixels; and the vertices around an edge that tell its faces
+EDGE_ON = 0.2  # the cosine under which a carved face may really be turned away, and hide its far edge
 SILHOUETTE_DETECTION = 215, 150  # in 255ths, at least, of a crease against the background: where no scan looked; else
 
 
@@ -75,10 +76,10 @@ def _edges_on(mesh: Mesh, occluder: Mesh, model: Model) -> Components:
     watched = np.minimum(model.scanned, 1)
     narrow = (edges.detection > 127) @ watched < NARROW * watched.sum()
     facing = np.einsum("nsi,di->snd", sides, DIRECTIONS)
-    on_silhouette = (facing[0] * facing[1] < 0) & (free & free[OPPOSITES]).T
-    detection = np.maximum(
-        edges.detection * free.T, np.where(watched < 0.5, *SILHOUETTE_DETECTION).astype(np.uint8) * on_silhouette
-    )
+    is_faced = facing.max(axis=0) > EDGE_ON
+    on_silhouette = is_faced & (facing.min(axis=0) < 0) & (free & free[OPPOSITES]).T
+    learned = edges.detection * free.T // np.where(is_faced | ~sides.any(axis=(1, 2))[:, None], 1, 2).astype(np.uint8)
+    detection = np.maximum(learned, np.where(watched < 0.5, *SILHOUETTE_DETECTION).astype(np.uint8) * on_silhouette)
     weights = np.where(narrow, np.minimum(edges.weights, NARROW_WEIGHT), edges.weights)
     return edges._replace(sides=sides, detection=np.ascontiguousarray(detection), weights=weights)
 

@@ -89,7 +89,9 @@ def _spread_views(model: Model, key_views: KeyViews) -> list[int]:
 
 def _frame(key_views: KeyViews, view: int) -> Frame | None:
     picture, base_from_camera = key_views.pictures[view], Pose(key_views.views.poses[view]).inverse()
-    return picture and Frame(picture.image, lens=picture.lens, base_from_camera=base_from_camera, mask=picture.mask)
+    if picture is None:
+        return None
+    return Frame(picture.image, lens=picture.lens, base_from_camera=base_from_camera, mask=picture.mask)
 
 
 def _side(x: float, y: float, z: float) -> str:

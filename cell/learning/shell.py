@@ -76,7 +76,7 @@ class Shell:
         nearest = self._heights(own_from_other.apply(other.points[some]))[1]
         watched = self._faced(nearest) & other._faced(some)
         changed = np.linalg.norm(self.hues[nearest] - other.hues[some], axis=1) > OTHER_COLOUR
-        return np.count_nonzero(changed & watched) / max(np.count_nonzero(watched), CONTACTS // 4)
+        return int((changed & watched).sum()) / max(int(watched.sum()), CONTACTS // 4)
 
     @cached_property
     def flaws(self) -> float:
