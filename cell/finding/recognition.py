@@ -199,7 +199,8 @@ def _disputed(mine: Fit, theirs: Fit) -> tuple[float, float]:
 
 def rivalry(first: Hypothesis, second: Hypothesis) -> str:
     """Which judge decides. A scan has learned some of its light too, so what tells two of its poses apart says less."""
-    return "rivals" if first.fit.model.from_cad and second.fit.model.from_cad else "scanned_rivals"
+    model = first.fit.model
+    return "scanned_rivals" if model is second.fit.model and not model.from_cad else "rivals"
 
 
 def lead(first: Hypothesis, second: Hypothesis) -> float:
