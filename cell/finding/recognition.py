@@ -23,7 +23,8 @@ from cell.finding.fit import FIT_EVIDENCE, Fit
 from cell.finding.lookalikes import is_other_size
 from cell.finding.verification import judge
 
-LEAST_PROBABILITY = 0.4  # of a thing that is reported though it may not be there at all
+LEAST_PROBABILITY = 0.35  # of a thing that is reported though it may not be there at all
+LEAST_PRESENCE = -1.0  # its log odds of being there
 LEAST_ALTERNATIVE = 0.01
 LEAST_ODDS = -6.0  # of a hypothesis that is still heard as a rival
 PRESENT, LEAST_IF_PRESENT = 3.0, 0.2  # log odds from which a part is surely there, if in doubt how; the least reported
@@ -229,7 +230,7 @@ def _differ_in_size_alone(first: Hypothesis, second: Hypothesis) -> bool:
 
 
 def decide(
-    hypotheses: Sequence[Hypothesis], least_odds: float = 0.0, least: float = LEAST_PROBABILITY
+    hypotheses: Sequence[Hypothesis], least_odds: float = LEAST_PRESENCE, least: float = LEAST_PROBABILITY
 ) -> list[Verdict]:
     """The parts that are there. Hypotheses that claim the same image edges, or the same space, compete.
 

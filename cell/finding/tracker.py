@@ -162,7 +162,7 @@ class Tracker:
     def _settle(self, search: Search, held: dict[Track, Hypothesis], others: list[Hypothesis]) -> None:
         """Weigh some tracks' own hypotheses against others, and follow what wins."""
         unnamed = set(held)
-        for verdict in decide(others + list(held.values())):
+        for verdict in decide(others + list(held.values()), least_odds=0.0):
             fit = verdict.hypothesis.fit
             there = [track for track in self._held if overlap(track.fit, fit)]
             there += [track for track, own in held.items() if compete(own, verdict.hypothesis)]

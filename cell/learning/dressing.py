@@ -28,7 +28,7 @@ ON_AN_EDGE = 1  # pixels within which a learned edge stands for the outline
 ANGULAR = 0.75  # the share of a part's silhouettes that its edges draw, from which it needs no outline
 NARROW, NARROW_WEIGHT = 0.17, 0.25  # the share of the views under which an edge is a highlight or a passing outline
 ON_SURFACE, FACE_SAMPLES = 3.0, 24  # pixels; and the vertices around an edge that tell its faces
-EDGE_ON = 0.2  # the cosine under which a carved face may really be turned away, and hide its far edge
+EDGE_ON = 0.1  # the cosine under which a carved face may really be turned away, and hide its far edge
 SILHOUETTE_DETECTION = 215, 150  # in 255ths, at least, of a crease against the background: where no scan looked; else
 
 
