@@ -159,8 +159,7 @@ class Fit:
     def covariance(self, belief: Array) -> Array:
         """Under this prior information, and with the errors that no number of edge points averages out."""
         pose, covariance = self.camera_from_part, inverse(self.information + belief)
-        is_rounded = self.model.is_carved and len(self.model.outline_components.means) > 0
-        carved = is_rounded * CARVING_BIAS * self.model.resolution * self.sight.focal / abs(pose[2, 3])
+        carved = self.model.is_rounded_scan * CARVING_BIAS * self.model.resolution * self.sight.focal / abs(pose[2, 3])
         swollen = covariance @ self._equations[:, 6] * math.hypot(SILHOUETTE_BIAS, 0.5 * self.sigma, carved)
         covariance += swollen[:, None] * swollen
         # A part that looks too large seems too near, as does one that was learned too small.

@@ -89,7 +89,8 @@ class Blemishes(NamedTuple):
     slack: float
     guessed_rest: float
     carved: float
-    """These three make a pose less exact."""
+    rounded: float
+    """These four make a pose less exact. A rounded scan rests on the outline of its carved surface."""
 
 
 class Standing(NamedTuple):
@@ -157,6 +158,7 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
         slack=fit.setting.slack,
         guessed_rest=fit.setting.guessed_rest,
         carved=model.is_carved,
+        rounded=model.is_rounded_scan,
     )
     return Hypothesis(fit, evidence, judge("locating", EVIDENCE).log_odds(evidence), own, (fit,), blemishes)
 

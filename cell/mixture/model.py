@@ -144,6 +144,11 @@ class Model:
         """Whether its surface came from a scan."""
         return self.mesh is not None and not self.from_cad
 
+    @property
+    def is_rounded_scan(self) -> bool:
+        """Whether it was scanned, and needs the outline of its surface as well as its edges."""
+        return self.is_carved and len(self.outline_components.means) > 0
+
     @cached_property
     def has_colours(self) -> bool:
         """Whether its colours are known."""
