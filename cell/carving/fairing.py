@@ -18,11 +18,11 @@ from cell.geometry.mesh import Mesh
 from cell.mixture.silhouettes import Silhouettes
 
 TAUBIN, EVENING = (0.6, -0.63), 8  # the filter's two factors, and its rounds
-ROUNDS = 4
+ROUNDS = 4  # more gain little
 RIM, TANGENT = 1.2, 0.25  # pixels inside the surface's own silhouette, and the cosine, up to which a view grazes it
 OUTLIER = 1.5  # pixels by which a silhouette is off when it counts a quarter
 BENDING, HOLD = 4.0, 0.01  # in grazing views: the weights of a vertex's curvature, and of its place on the hull
-ON_A_CREASE = 4.0  # pixels
+ON_A_CREASE = 4.0  # pixels from a learned edge, within which a vertex may be on it
 SLACK, BARRIER = 0.3, 1.0  # pixels by which a vertex that no view grazes may leave the hull; its weight beyond that
 
 

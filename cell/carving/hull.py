@@ -117,11 +117,8 @@ def visual_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Ar
     A silhouette that lacks a piece would carve it from the solid. That shows in the others, which the solid then no
     longer fills. So a point is given back if more views miss it than deny it (after Landabaso, Pardàs and Casas, 2008).
     """
-    projections, band, voxels = (
-        silhouettes.projections,
-        BAND * room.voxel,
-        np.flatnonzero(room.depths > -BAND * room.voxel),
-    )
+    projections, band = silhouettes.projections, BAND * room.voxel
+    voxels = np.flatnonzero(room.depths > -band)
     points = room.origin + room.voxel * np.column_stack(np.unravel_index(voxels, room.depths.shape))
     ranked = np.sort(depths_at(projections, depths_in(silhouettes), points))  # NaN comes last
     witnessed = ~np.isnan(ranked[:, len(projections) // 3])
@@ -130,9 +127,8 @@ def visual_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Ar
         depths = np.full(room.depths.size, -band, np.float32)
         kept = np.take_along_axis(ranked, denials[:, None], axis=1)[:, 0]
         depths[voxels] = np.where(witnessed, np.fmin(kept, band).clip(-band), -band)
-        return room._replace(depths=np.minimum(depths.reshape(room.depths.shape), room.depths.clip(-band))).main_piece(
-            centre
-        )
+        within = np.minimum(depths.reshape(room.depths.shape), room.depths.clip(-band))
+        return room._replace(depths=within).main_piece(centre)
 
     denials, most = np.full(len(voxels), outvoted), outvoted + round(MOST_OVERRULED * len(projections))
     strict, shape = carved(denials).mesh(), silhouettes.labels.shape

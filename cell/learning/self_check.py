@@ -70,10 +70,8 @@ def without_a_poor_outline(model: Model, key_views: KeyViews) -> Model:
     bare, gain = replace(model, outline_components=OutlineComponents.none()), 0.0
     for view in _spread_views(model, key_views)[:TRIED]:
         if frame := _frame(key_views, view):
-            search, pose = (
-                Search(Library([model], None, None), frame),
-                key_views.views.poses[view] @ model.base_from_part.matrix,
-            )
+            search = Search(Library([model], None, None), frame)
+            pose = key_views.views.poses[view] @ model.base_from_part.matrix
             gain += search.hypothesis(search.rough_fit(model, pose, None)).odds
             gain -= search.hypothesis(search.rough_fit(bare, pose, None)).odds
     return model if gain >= 0 else bare

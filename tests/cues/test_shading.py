@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 import trimesh
 
+from cell.cues.appearance import BINS, colour_of
 from cell.cues.shading import BESIDE, UNSHOWN, ShadingEvidence, render, shading_of_each
 from cell.cues.sight import Sight
 from cell.features.picture import Picture
+from cell.finding.explanation import region_in_dispute
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.mixture.surface import Facets
 from cell_drivers.sim.render import Renderer
-from cell_drivers.sim.world import World, placed
+from cell_drivers.sim.world import Body, World, placed
 
 VIEW = Pose.looking_at((0.02, -0.1, 0.2), (0, 0, 0.01))
 HALF_TURN = Pose.from_rotvec((0, 0, np.pi))
@@ -61,3 +63,17 @@ def test_any_pose_gives_finite_evidence():
         shading_of_each(Facets.of(dented(), False), np.full((1, 4, 4), np.nan), Sight.of(Picture.of(frame)))
     )
     assert not np.any(judged(None, frame, *poses))
+
+
+def test_a_handle_s_colour_speaks_for_the_pose_that_has_it_there():
+    body = trimesh.creation.cylinder(0.02, 0.01)
+    pan = trimesh.util.concatenate(body, trimesh.creation.box((0.03, 0.012, 0.01)).apply_translation((0.03, 0, 0)))
+    mesh = Mesh(np.array(pan.vertices), np.array(pan.faces)).moved(Pose.from_translation((0, 0, 0.005)))
+    frame = Renderer().frame(World([Body(mesh, Pose.identity(), 0.9)], "plain"), VIEW)
+    facets, sight = Facets.of(mesh, False), Sight.of(Picture.of(frame))
+    right, turned = (render(facets, pose.matrix, sight) for pose in (VIEW.inverse(), VIEW.inverse() @ HALF_TURN))
+    is_bright = np.array([colour_of(index)[0] for index in range(BINS)]) > frame.image.mean() + 30
+    histograms = np.array([is_bright, ~is_bright], np.float32)
+    assert region_in_dispute(right, turned, histograms) > 0.05
+    assert region_in_dispute(turned, right, histograms) < -0.05
+    assert region_in_dispute(right, right, histograms) == 0

@@ -8,7 +8,9 @@ from numpy.testing import assert_allclose
 from cell.core.errors import InputError
 from cell.finding.locator import Locator
 from cell.geometry.frame import ArmError
+from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
+from cell.learning.from_mesh import model_from_mesh
 from cell_drivers.sim.parts import part
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import World, placed
@@ -141,3 +143,11 @@ def test_a_blank_picture_or_a_camera_that_faces_away_finds_nothing(view):
 def test_two_models_need_two_names():
     with pytest.raises(InputError, match="Two models are named 'ramp'"):
         Locator([known("ramp").model] * 2)
+
+
+def test_a_part_that_reaches_the_horizon_is_found():
+    mesh = Mesh(part("clamp").vertices * (1, 1, 3), part("clamp").faces)
+    view = Pose.looking_at((0.2, -0.15, 0.07), (0, 0, 0.05))
+    model, frame = model_from_mesh(mesh, "tall"), Renderer().frame(World([placed(mesh)], "plain"), view)
+    (sighting,) = Locator([model], 0.0).locate(frame)
+    assert np.linalg.norm((sighting.base_from_part @ model.base_from_part.inverse()).translation) < 0.003

@@ -12,9 +12,11 @@ from cell.core.errors import CellError
 from cell.finding.locator import Locator
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
+from cell.learning.from_mesh import model_from_mesh
 from cell.learning.learner import Learner
 from cell.learning.merging import merge_models
 from cell.learning.self_check import check_model
+from cell.learning.shell import Shell
 from cell.mixture.model import Model
 from cell_drivers.sim.generate import Part, scan
 from cell_drivers.sim.parts import extrude
@@ -73,3 +75,14 @@ def test_a_model_in_another_frame_is_found_at_the_same_place(tmp_path):
     frame, (truth,) = on_table([ramp.mesh], 1)
     (sighting,) = Locator([Model.load(tmp_path / "moved.npz")], 0.0).locate(frame)
     assert ramp.error(sighting.camera_from_part @ new_from_old, truth) < 0.0006
+
+
+def test_faces_of_two_colours_are_told_apart_though_all_edges_are_black():
+    box = trimesh.creation.box((0.04, 0.03, 0.02)).subdivide().subdivide().subdivide()
+    on_an_edge = (np.abs(box.vertices) > box.extents / 2 - 1e-6).sum(axis=1, keepdims=True) > 1
+    colours = np.where(box.vertices[:, 1:2] > 0, ORANGE, ORANGE[::-1]) * ~on_an_edge
+    model = model_from_mesh(Mesh(np.array(box.vertices), np.array(box.faces), colours.astype(np.uint8)), "box")
+    shell, about = Shell(model), Pose.from_translation(model.centre)
+    alike, exchanged = (about @ Pose.from_rotvec(np.pi * axis) @ about.inverse() for axis in np.eye(3)[1:])
+    assert shell.recoloured(shell, alike) < 0.05
+    assert shell.recoloured(shell, exchanged) > 0.6
