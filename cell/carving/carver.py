@@ -12,7 +12,7 @@ import numpy as np
 import trimesh
 
 from cell.carving.crops import OUTWARD, Crops, covered_by, crop_views
-from cell.carving.hull import Field, visual_hull
+from cell.carving.hull import Field, confirmed_hull
 from cell.carving.segmenter import Segmenter
 from cell.core.arrays import Array
 from cell.features.picture import Picture
@@ -104,7 +104,7 @@ class Carver:
         for share in level.outvoted:
             silhouettes, obstructed = segmenter.silhouettes(solid, guessed, last=share == FINE.outvoted[-1])
             outvoted = max(int(share * len(self.pictures)), obstructed)
-            carved = visual_hull(room, silhouettes, outvoted, solid.bounds.mean(axis=0)).mesh()
+            carved = confirmed_hull(room, silhouettes, outvoted, solid.bounds.mean(axis=0)).mesh()
             if carved is None:
                 return None
             solid, guessed = carved, False

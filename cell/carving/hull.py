@@ -140,6 +140,15 @@ def visual_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Ar
     return carved(denials)
 
 
+def confirmed_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Array) -> Field:
+    """`visual_hull`, but no view opens a hole alone: the wall of a hollow can look just like the table behind it."""
+    if outvoted:
+        return visual_hull(room, silhouettes, outvoted, centre)
+    filled = np.array([ndimage.binary_fill_holes(labels == PART) for labels in silhouettes.labels])
+    closed = silhouettes._replace(labels=np.where(filled, np.uint8(PART), silhouettes.labels))
+    return visual_hull(visual_hull(room, closed, 0, centre), silhouettes, 1, centre)
+
+
 def depths_in(silhouettes: Silhouettes) -> Array:
     """(V, rows, columns) metres inside each silhouette, negative outside it, and NaN where the view shows nothing."""
     depths = signed_distances(_filled(silhouettes.labels)) * silhouettes.pixels.astype(np.float32)[:, None, None]

@@ -11,7 +11,7 @@ from cell.carving.crops import covered_by, crop_views, project
 from cell.carving.cut import boundary_costs, cost_of, holes_in, least_cut
 from cell.carving.fairing import faired
 from cell.carving.foot import let_down, possible_walls
-from cell.carving.hull import Field, signed_distances, visual_hull
+from cell.carving.hull import Field, confirmed_hull, signed_distances, visual_hull
 from cell.carving.mosaic import backdrop_of
 from cell.carving.trimming import flat_faces
 from cell.features.picture import Picture
@@ -94,6 +94,18 @@ def test_what_one_silhouette_lacks_is_given_back_by_the_others():
     flawed.labels[3, :, : flawed.labels.shape[2] // 2] = BACKGROUND
     volumes = [np.count_nonzero(hull_of(one).depths > 0) for one in (whole, flawed)]
     assert volumes[1] > 0.9 * volumes[0]
+
+
+def test_one_view_alone_opens_no_hole():
+    def genus(silhouettes):
+        mesh = confirmed_hull(Field.filling(BOX, 0.0012), silhouettes, 0, BOX.mean(axis=0)).smoothed().mesh()
+        return 1 - trimesh.Trimesh(mesh.vertices, mesh.faces).euler_number // 2
+
+    spotted = silhouettes_of(ball(), 10)
+    column, row = project(spotted.projections[3], np.array([[0, 0, 0.016]]))[0, :2].astype(int)
+    spotted.labels[3, row - 6 : row + 6, column - 6 : column + 6] = BACKGROUND
+    assert genus(spotted) == 0
+    assert genus(silhouettes_of(trimesh.creation.annulus(0.01, 0.02, 0.006).apply_translation((0, 0, 0.003)), 10)) == 1
 
 
 def test_edges_cut_the_roof_off_a_flat_top_but_not_a_dome():
