@@ -15,11 +15,14 @@ CHANGED = 10  # grey levels; an edge that has moved by a pixel changes more
 MOST_CHANGED = 2e-5  # of the image: a few pixels
 
 
+def sightings_of(model: Model, frames: list[Frame], table_z: float | None) -> list[Sighting]:
+    """In views of a scene at rest. Each has its pose in the base."""
+    return Locator([model], table_z).fuse(frames) if frames and len(model.extremes) else []
+
+
 def sure_sightings(model: Model, frames: list[Frame], table_z: float | None) -> list[Sighting]:
-    """Of the part, in views of a scene at rest. Each has its pose in the base."""
-    if not (frames and len(model.extremes)):
-        return []
-    return [one for one in Locator([model], table_z).fuse(frames) if one.probability >= SURE]
+    """Those of `sightings_of` that a robot may act on."""
+    return [one for one in sightings_of(model, frames, table_z) if one.probability >= SURE]
 
 
 def is_unmoved(model: Model, then: Frame, now: Frame, table_z: float | None) -> bool:

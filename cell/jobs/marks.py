@@ -10,10 +10,11 @@ import numpy as np
 
 from cell.core.documents import choices
 from cell.core.errors import CellError, InputError
+from cell.finding.sighting import SURE, Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.jobs.learn import checked_name
-from cell.jobs.looking_again import sure_sightings
+from cell.jobs.looking_again import sightings_of
 from cell.jobs.storing import change_model, share_a_frame
 from cell.jobs.whereabouts import LOCATE_FIRST, Whereabouts
 from cell.mixture.model import Model
@@ -109,17 +110,24 @@ def _look(station: Station) -> Frame | None:
 
 
 def _is_seen_there(model: Model, lying: Whereabouts, frame: Frame, table_z: float) -> bool:
-    """Raises if it is seen elsewhere."""
+    """Raises if it is surely seen elsewhere."""
     gaps = []
-    for seen in sure_sightings(model, [frame], table_z):
+    for seen in sightings_of(model, [frame], table_z):
         assert seen.base_from_part
         gap = model.diameter * model.apart(seen.base_from_part.matrix[None], lying.base_from_part.matrix)[0]
-        if gap <= SAME_PLACE + SIGMAS * math.hypot(seen.position_uncertainty, lying.uncertainty):
+        is_there = gap <= SAME_PLACE + SIGMAS * math.hypot(seen.position_uncertainty, lying.uncertainty)
+        if is_there and _is_unrivalled(seen):
             return True
-        gaps.append(gap)
+        if seen.probability >= SURE and not is_there:
+            gaps.append(gap)
     if gaps:
         raise InputError(f"{model.name} has moved by {min(gaps) * 1000:.0f} mm since {lying.source}. {LOCATE_FIRST}")
     return False
+
+
+def _is_unrivalled(seen: Sighting) -> bool:
+    """A stranger would hardly fit at the very pose that was expected, so only the part's other poses can mislead."""
+    return seen.probability >= SURE * (seen.probability + sum(other.probability for other in seen.alternatives))
 
 
 def _doubt(model: Model, lying: Whereabouts, mark: Pose, station: Station | None, frame: Frame | None) -> str | None:

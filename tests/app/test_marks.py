@@ -10,6 +10,7 @@ import pytest
 
 from cell.app.wording import parse_pose, pose_text
 from cell.core.errors import InputError
+from cell.finding.sighting import Alternative, Sighting
 from cell.geometry.pose import Pose
 from cell.jobs import marks
 from cell.jobs.whereabouts import Whereabouts
@@ -72,6 +73,18 @@ def test_a_place_that_is_in_doubt_needs_the_users_word(located, capsys, cause):
     assert mark(0.2, 0.035) == (2, [])
     assert cause in capsys.readouterr().err
     assert mark(0.2, 0.035, "--seen", located)[0] == 0
+
+
+@pytest.mark.parametrize(("rival", "asked"), [(0.02, 0), (0.25, 1)])
+def test_a_doubtful_sighting_confirms_the_expected_place_unless_it_has_a_rival(clamp, monkeypatch, rival, asked):
+    pose, questions = clamp.base_from_part, []
+    turned = Alternative("clamp", pose @ Pose.from_rotvec((0, 0, np.pi)), rival)
+    seen = Sighting("clamp", pose, 0.7, 1e-8 * np.eye(6), base_from_part=pose, alternatives=(turned,))
+    monkeypatch.setattr(marks, "sightings_of", lambda *_: [seen])
+    with open_cell(quick(part="clamp")) as station:
+        grasp = Pose.from_rotvec(DOWN, (0, 0, 0.06))
+        marks.confirm_place(clamp, Whereabouts(pose), grasp, station, lambda question: not questions.append(question))
+    assert len(questions) == asked
 
 
 def test_the_camera_confirms_the_place_or_refutes_it_and_else_the_operator_is_asked(clamp):
