@@ -157,7 +157,7 @@ def _with_jaws(surface: Mesh, hand: Hand, down: Array, floor: float) -> list[Gra
     heights = (surface.vertices - surface.centroid) @ down
     tips = np.unique(np.minimum(heights.min() + np.array(DEPTHS), heights.max() - floor))
     tips = tips[tips > heights.min() + DEPTHS[-1] / 2]
-    sidesteps = np.arange(-LONGEST_LEVER + SIDESTEP, LONGEST_LEVER, SIDESTEP)
+    sidesteps = np.arange(-LONGEST_LEVER, LONGEST_LEVER + SIDESTEP / 2, SIDESTEP)
     spots = np.array(list(product(sidesteps, tips))).reshape(-1, 2)
     costs = np.abs(spots[:, 0]) + (tips.max(initial=0) - spots[:, 1]) / 2
     grasps = []

@@ -1,9 +1,9 @@
 """Matching a grasp to a destination: at once, or by way of a stopover at which the part is gripped anew."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import compress, product
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from cell.geometry.pose import Pose, turning
 from cell.mixture.model import Model
 from cell.mixture.symmetry import turn_about
 from cell.station.destinations import Destination, called, goals
-from cell.station.grasps import Grasp
+from cell.station.grasps import LEAST_CLEARANCE, Grasp
 from cell.station.guard import UnsafeMoveError
 from cell.station.layout import Layout
 from cell.station.pick_plan import TOO_SMALL, GraspError, PickPlanner, Visit, grasps_for
@@ -22,6 +22,7 @@ from cell.station.scene import Held, Lying, Scene
 from cell.station.settings import Settings
 
 SPOT_CHECKS = 5  # slots of a tray that are tried before it counts as out of reach
+OTHER_FACES = 0.003  # metres by which two grasps differ in width, if they hold other faces
 OUTWARDS = 0.15  # of the work area's size: how far beyond its middle a stopover lies
 UP = np.array([0.0, 0.0, 1.0])
 TURNS = np.radians([0, 90, -90, 45, -45, 135, -135, 180])
@@ -49,7 +50,7 @@ class Chooser:
         picking, placing, others = self._planner(), self._planner(), scene.without(part)
         poses = [] if destination is None else self._goals(destination, part)
         best, reason = None, ""
-        for take in picking.takes(scene, part, grasps, self.start):
+        for take in self._takes(picking, scene, part, grasps):
             if destination is None or placing.put(others, take.held, poses, take.up[-1]):
                 return take
             best, reason = best or take, reason or placing.reason
@@ -107,9 +108,20 @@ class Chooser:
         if refusals:
             raise refusals[0]
 
+    def _takes(self, planner: PickPlanner, scene: Scene, part: Lying, grasps: Sequence[Grasp]) -> Iterator[Visit]:
+        """The best ones, which mostly hold the same faces; then others, whose fingers may fit where those do not."""
+        others = grasps
+        for take in planner.takes(scene, part, grasps, self.start):
+            yield take
+            assert take.held.grasp
+            others = [grasp for grasp in others if abs(grasp.width - take.held.grasp.width) > OTHER_FACES]
+        if 0 < len(others) < len(grasps):
+            yield from planner.takes(scene, part, others, self.start)
+
     def _unreached(self, scene: Scene, part: Lying, grasps: Sequence[Grasp], destination: Destination) -> str | None:
         """Why no grasp at all serves at a destination, if none does: the part could not be taken from there."""
         planner, poses = self._planner(), self._goals(destination, part)
+        poses = _vacant(scene, part, poses) or poses
         for pose in poses[:: len(poses) // SPOT_CHECKS + 1]:
             there = Lying(part.model, pose)
             if any(planner.takes(replace(scene, parts=(*scene.parts, there)), there, grasps, self.start)):
@@ -128,6 +140,16 @@ def check_mark(model: Model, mark: str | None) -> None:
     if mark is not None and mark not in model.marks:
         advice = choices(mark, model.marks) if model.marks else "Store one with `cell mark`."
         raise InputError(f"{model.name} has no mark {mark!r}. {advice}")
+
+
+def _vacant(scene: Scene, part: Lying, goals: Sequence[Pose]) -> list[Pose]:
+    """Those at which the part would touch nothing."""
+    corners = part.base_from_part.inverse().apply(part.obstacle.corners)
+    hulls = np.array([goal.apply(corners) for goal in goals]).reshape(-1, *corners.shape)
+    is_vacant = np.ones(len(goals), bool)
+    for obstacle in scene.obstacles:
+        is_vacant &= obstacle.to_hulls(hulls, enough=LEAST_CLEARANCE) >= LEAST_CLEARANCE
+    return list(compress(goals, is_vacant))
 
 
 def _cannot_put(name: str, destination: Destination, reason: str) -> UnsafeMoveError:

@@ -14,8 +14,9 @@ from cell.station.arm import ArmStoppedError
 from cell.station.guard import UnsafeMoveError
 from cell.station.holding import STRANGER, note, recall
 from cell.station.opening import open_cell
-from cell.station.pick_plan import GraspError
-from cell.station.scene import Held
+from cell.station.pick_choice import Chooser
+from cell.station.pick_plan import GraspError, grasps_for
+from cell.station.scene import Held, Lying, Scene
 from cell.station.settings import Settings
 from cell_drivers.sim.parts import extrude, part
 
@@ -316,3 +317,18 @@ def test_a_ur5e_picks_and_places_over_loopback_sockets():
         station.place(goal := goal_at(-0.53, -0.1, 0.3))
         assert np.less(miss(station, goal), (0.5, 1)).all()
         assert station.simulation.collisions() == []
+
+
+def test_other_faces_are_gripped_for_the_last_room_in_a_tray():
+    tray = {"tray": {"centre_mm": (95, -175), "size_mm": (150, 110), "rim_mm": 12}}
+    with cell("mycobot280", places=tray, work_area={"size_mm": (170, 200)}) as station:
+        layout, places = station.layout, [(0.07, -0.191, math.pi), (0.136, -0.191, 0), (0.237, -0.07, 1.03)]
+        keys = tuple(Lying(model("key"), goal_at(*place, name="key")) for place in places)
+        scene = Scene(seen={area.name: np.array(True) for area in layout.areas}, parts=keys)
+        chooser = Chooser(
+            station.settings, layout, station.motion.as_planned, station.planner.nearest((0, 0, 1)).joints
+        )
+        grasps = [replace(one, cost=one.cost + (one.width < 0.03)) for one in grasps_for(layout, keys[2])]
+        grasps = [one for one in grasps if abs(one.part_from_tcp.rotation[0, 0]) < 0.5]  # all closing one way
+        take = chooser.take(scene, keys[2], grasps, "tray", may_regrasp=False)
+        assert take.held.grasp.width == pytest.approx(0.014, abs=0.001)
