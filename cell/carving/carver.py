@@ -102,9 +102,9 @@ class Carver:
             room = room.above([np.array([-self.table[0], -self.table[1], 1, -self.table[2]])])
         segmenter = Segmenter(crops, self.table, box.mean(axis=0), self.edges, level.reach)
         for share in level.outvoted:
-            silhouettes, obstructed = segmenter.silhouettes(solid, guessed, last=share == FINE.outvoted[-1])
+            silhouettes, holes, obstructed = segmenter.silhouettes(solid, guessed, last=share == FINE.outvoted[-1])
             outvoted = max(int(share * len(self.pictures)), obstructed)
-            carved = confirmed_hull(room, silhouettes, outvoted, solid.bounds.mean(axis=0)).mesh()
+            carved = confirmed_hull(room, silhouettes, holes, outvoted, solid.bounds.mean(axis=0)).mesh()
             if carved is None:
                 return None
             solid, guessed = carved, False

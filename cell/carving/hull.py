@@ -140,12 +140,11 @@ def visual_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Ar
     return carved(denials)
 
 
-def confirmed_hull(room: Field, silhouettes: Silhouettes, outvoted: int, centre: Array) -> Field:
-    """`visual_hull`, but no view opens a hole alone: the wall of a hollow can look just like the table behind it."""
-    if outvoted:
+def confirmed_hull(room: Field, silhouettes: Silhouettes, holes: Array, outvoted: int, centre: Array) -> Field:
+    """`visual_hull`, but no view opens one of these `holes` alone: a hollow's wall can look just like the table."""
+    if outvoted or not holes.any():
         return visual_hull(room, silhouettes, outvoted, centre)
-    filled = np.array([ndimage.binary_fill_holes(labels == PART) for labels in silhouettes.labels])
-    closed = silhouettes._replace(labels=np.where(filled, np.uint8(PART), silhouettes.labels))
+    closed = silhouettes._replace(labels=np.where(_dilated(holes, 5), np.uint8(PART), silhouettes.labels))
     return visual_hull(visual_hull(room, closed, 0, centre), silhouettes, 1, centre)
 
 

@@ -39,15 +39,18 @@ class Segmenter:
         self._belief: Array | float = 1.0
         """Of each pixel in the part's histogram. Only clear ones count, or a shadow would vouch for itself."""
 
-    def silhouettes(self, solid: Mesh, guessed: bool, last: bool) -> tuple[Silhouettes, int]:
-        """Also in how many views something seems to stand in front. A `guessed` solid only says where to look."""
+    def silhouettes(self, solid: Mesh, guessed: bool, last: bool) -> tuple[Silhouettes, Array, int]:
+        """Also the holes that were cut into them, and in how many views something seems to stand in front.
+
+        A `guessed` solid only says where to look.
+        """
         crops, obstructed = self._crops, 0
         depths = signed_distances(covered_by(solid, crops.projections, crops.shown.shape[1:]))
         windows = [window_around(depth > 0, round(self._reach * solid.diameter / crops.pixel)) for depth in depths]
         near = np.zeros_like(crops.shown)
         for own, window in zip(near, windows, strict=True):
             own[window] = True
-        odds, masks = self._odds(depths, near, guessed), np.zeros_like(crops.shown)
+        odds, masks, holes = self._odds(depths, near, guessed), np.zeros_like(near), np.zeros_like(near)
         for view, (depth, window) in enumerate(zip(depths, windows, strict=True)):
             expected, costs = depth[window] > 0, boundary_costs(crops.colours[view][window])
             leaning = odds[view].copy()
@@ -58,7 +61,8 @@ class Segmenter:
             draw_segments(leaning, crops.projections[view], self._edges, ON_AN_EDGE)  # hidden or not, they are inside
             mask = masks[view][window] = least_cut((leaning * crops.shown[view])[window], costs, expected)
             if last:
-                masks[view][window] = snapped(mask & ~self._holes(view, window, mask, odds, costs), costs)
+                holes[view][window] = self._holes(view, window, mask, odds, costs)
+                masks[view][window] = snapped(mask & ~holes[view][window], costs)
             if guessed:
                 continue
             shift = _shift(expected, mask, costs)
@@ -68,7 +72,7 @@ class Segmenter:
         telling = crops.shown & ~self._walls(solid, masks) if last else crops.shown
         labels = np.where(telling, masks, np.uint8(UNSEEN))
         silhouettes = Silhouettes(labels, crops.projections.copy(), np.full(len(masks), crops.pixel))
-        return silhouettes, min(obstructed, len(masks) // 4)
+        return silhouettes, holes, min(obstructed, len(masks) // 4)
 
     def _holes(self, view: int, window: tuple[slice, slice], mask: Array, odds: Array, costs: Array) -> Array:
         if self._backdrop is None:

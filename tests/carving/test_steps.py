@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 import trimesh
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import binary_fill_holes, gaussian_filter
 
 from cell.carving.crops import covered_by, crop_views, project
 from cell.carving.cut import boundary_costs, cost_of, holes_in, least_cut
@@ -98,7 +98,8 @@ def test_what_one_silhouette_lacks_is_given_back_by_the_others():
 
 def test_one_view_alone_opens_no_hole():
     def genus(silhouettes):
-        mesh = confirmed_hull(Field.filling(BOX, 0.0012), silhouettes, 0, BOX.mean(axis=0)).smoothed().mesh()
+        holes = np.array([binary_fill_holes(labels) > labels for labels in silhouettes.labels])
+        mesh = confirmed_hull(Field.filling(BOX, 0.0012), silhouettes, holes, 0, BOX.mean(axis=0)).smoothed().mesh()
         return 1 - trimesh.Trimesh(mesh.vertices, mesh.faces).euler_number // 2
 
     spotted = silhouettes_of(ball(), 10)
