@@ -56,6 +56,7 @@ PREDICTION = 0.12  # the share of the filter's information that holds a fit: han
 LEARNING_RATE = 0.2  # the share of the appearance that each frame renews
 LOOSE = 0.085  # diameters: the deviation at which half of the poses are over a tenth of a diameter off
 LARGE = 100.0  # pixels across, under which a part's distance is not expected to be as exact
+MOSTLY_TURN = 0.7  # of a unit step; one that is mostly a shift in depth would only trade an edge for its neighbour
 STILL_SPIN = 0.005  # radians
 _STILL = np.eye(4)
 
@@ -286,9 +287,12 @@ class Track:
         sigma = min(max(0.5 * zoom * model.diameter * turn, 1.4 * blur), 4.0)
         best = first = fitted(pose, reach, sigma, Prior(pose, PREDICTION * prior.information))
         gain = GAIN_IF_CONTENT if first.contours.found > CONTENT * self._usual else GAIN
-        for turn_away in self._other_starts(first, max(0.12, 1.2 * turn)):
-            start = stepped(pose, np.append(np.zeros(3), turn_away))
-            other = fitted(start, reach + 20, 2.5, weakly_near(model, pose, 0.15))
+        angle = max(0.12, 1.2 * turn)
+        turns, swings = self._other_starts(first, angle)
+        starts = [(stepped(first.camera_from_part, swing), 0.0) for swing in swings]
+        starts += [(stepped(pose, np.append(np.zeros(3), turn_away)), reach + 20) for turn_away in turns]
+        for start, off_by in starts:
+            other = fitted(start, off_by, 2.5, weakly_near(model, pose, 0.15))
             # The best of several poor fits is only the luckiest, and a jump to it would throw the filter.
             needed = max(first.contours.found + gain + GAIN_IF_SURPRISING * _surprise(other, prior), FAIR * self._usual)
             if other.contours.found > max(best.contours.found, needed):
@@ -297,23 +301,32 @@ class Track:
                 break
         return best
 
-    def _other_starts(self, fit: Fit, angle: float) -> list[Array]:
-        """Turns away from the prediction that are worth trying after this fit."""
+    def _other_starts(self, fit: Fit, angle: float) -> tuple[list[Array], list[Array]]:
+        """What is worth trying after this fit: turns away from the prediction, and steps away from the fit."""
         # An occluder lowers the share for many frames, and other starts would not help with that.
         found, expected = fit.contours.found, self._usual
         if self._age % RETRY:
             expected = min(expected, self.fit.contours.found)
         if fit.support:
             up = fit.camera_from_part[:3, :3] @ fit.support.plane[:3]
-            return [] if found > 0.83 * expected else [0 * up, angle * up, -angle * up]
+            return [] if found > 0.83 * expected else [0 * up, angle * up, -angle * up], []
         # A wrong tilt keeps most edges, and the filter would follow it ever further. So even a small drop is suspect.
         # And what is usual may be a wrong tilt itself, so they are tried now and then unless nearly all is found.
         if found > CONTENT * expected and (self._age % RETRY or found > UNQUESTIONED):
-            return []
+            return [], []
+        swings = [sense * angle * swing for swing in _loosest_swings(fit) for sense in (1, -1)]
         tilts = [sense * angle * axis for axis in _STILL[:2, :3] for sense in (1, -1)]
         if found > 0.8 * expected:
-            return tilts
-        return [np.zeros(3), *tilts, angle * _STILL[2, :3], -angle * _STILL[2, :3], *(2 * tilt for tilt in tilts)]
+            return tilts, swings
+        turns = [np.zeros(3), *tilts, angle * _STILL[2, :3], -angle * _STILL[2, :3], *(2 * tilt for tilt in tilts)]
+        return turns, [*swings, *(2 * swing for swing in swings)]
+
+
+def _loosest_swings(fit: Fit) -> list[Array]:
+    """The steps of one radian that its edges resist least. A half-hidden part swings about the end that shows."""
+    scale = np.repeat([fit.model.diameter / 3, 1.0], 3)
+    loosest = np.linalg.eigh(_information(fit) * scale[:, None] * scale).eigenvectors.T[:2]
+    return [step * scale / turn for step in loosest if (turn := np.linalg.norm(step[3:])) > MOSTLY_TURN]
 
 
 def _information(fit: Fit) -> Array:
