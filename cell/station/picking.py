@@ -18,7 +18,7 @@ from cell.mixture.model import Model
 from cell.station import destinations
 from cell.station.destinations import Destination, called
 from cell.station.grasps import Grasp
-from cell.station.guard import UnsafeMoveError
+from cell.station.guard import Guard, UnsafeMoveError
 from cell.station.handling import LIKELY, Handling
 from cell.station.layout import Area
 from cell.station.pick_choice import TURNS, UP, Chooser, check_mark
@@ -134,7 +134,7 @@ class Picker:
         return placed
 
     def present(self, sighting: Sighting) -> None:
-        """Open the gripper, and bring it above a part, pointing down: the place to start teaching a grasp from."""
+        """Bring the gripper above a part, pointing down, and open it there: where teaching a grasp starts."""
         self._handling.require_empty()
         part, hand = self._lying(sighting, None), self._handling.require_gripper().hand
         own: list[Grasp] = []
@@ -142,13 +142,16 @@ class Picker:
             own = [grasp for grasp in grasps_for(self._station.layout, part) if not grasp.mark][:2]
         tcps = [part.base_from_part @ grasp.part_from_open_tcp(hand) for grasp in own]
         tcps += [Pose.looking_at(part.centre, part.centre - UP, roll) for roll in TURNS]
+        opening = own[0].opening(hand) if own else hand.stroke
         self._handling.begin()
-        self._handling.open(own[0].opening(hand) if own else hand.stroke)
         for tcp in tcps:
             with suppress(UnsafeMoveError):
                 height = part.obstacle.corners[:, 2].max() - tcp.translation[2] + self._station.layout.margin
                 self._motion.hover(tcp @ hand.flange_from_tcp.inverse(), height)
-                return
+                opened = Guard(self._station.layout, replace(self._scene, opening=opening))
+                if not opened.danger_along([self._motion.joints()] * 2):
+                    self._handling.open(opening)
+                    return
         raise UnsafeMoveError(f"The arm has no safe posture above {sighting.name}. Move the part.")
 
     @property

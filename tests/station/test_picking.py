@@ -149,6 +149,13 @@ def test_jaws_widen_only_above_the_part_and_one_that_slips_out_unwatched_may_lie
         for owner, name in ((motion.gripper, "open"), (motion, "move"), (motion.gripper, "grip")):
             getattr(calls, name).side_effect = getattr(owner, name)
             monkeypatch.setattr(owner, name, getattr(calls, name))
+        simulation.place("key")
+        station.picker.present(station.locate([model("key")])[0])
+        assert [name for name, *_ in calls.mock_calls[-2:]] == ["move", "open"]
+
+        simulation.remove("key")
+        motion.gripper.open(0.005)
+        motion.feel()
         holding_clamp(station)
         assert [name for name, *_ in calls.mock_calls[-3:]] == ["move", "open", "grip"]
 
