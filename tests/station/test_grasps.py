@@ -69,6 +69,12 @@ def test_a_part_that_is_let_go_tips_flat_and_stops_on_what_is_under_it():
     assert depths(box, np.array([(0, 0, 0.017), (0, 0, 0.023)]), 0.01) == pytest.approx([0.003, -0.003], abs=3e-4)
 
 
+@pytest.mark.parametrize("height", [1e-6, 0.02 - 1e-6])
+def test_points_that_only_touch_a_face_are_not_deep_inside(height):
+    points = np.column_stack([np.random.default_rng(0).uniform(-0.01, 0.01, (200, 2)), np.full(200, height)])
+    assert depths(Body(part("box")), points, 0.0) == pytest.approx(1e-6, abs=1e-6)
+
+
 @given(st.integers(0, 10**6))
 def test_the_gap_to_an_obstacle_is_never_overstated_and_seldom_much_understated(seed):
     random, mesh = np.random.default_rng(seed), part("frustum")

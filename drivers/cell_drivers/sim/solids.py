@@ -59,7 +59,11 @@ def depths(body: Body, points: Array, reach: float) -> Array:
         result[near] = -_tree(body.mesh).query(local[near])[0]
     if (boxed := np.flatnonzero(outside_box == 0)).size:
         distances, normals = cast(body, points[boxed], ASKEW)
-        result[boxed[(distances < FAR) & (normals @ ASKEW > 0)]] *= -1
+        is_inside = (distances < FAR) & (normals @ ASKEW > 0)
+        inside = boxed[is_inside]
+        # The nearest sample can be a millimetre from a point that only touches a face. A ray's way out is shorter then.
+        way_out = np.minimum(distances[is_inside], cast(body, points[inside], -ASKEW)[0])
+        result[inside] = np.minimum(-result[inside], way_out)
     return result
 
 
