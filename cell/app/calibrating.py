@@ -14,7 +14,7 @@ from cell.calibration.board import Board
 from cell.calibration.calibration import Calibration, Mount
 from cell.core.errors import CellError, InputError
 from cell.core.files import keep_previous
-from cell.jobs.calibrate import Progress, board_for
+from cell.jobs.calibrate import Progress, board_for, thickness_for
 from cell.jobs.calibration_live import VIEWS, calibrate_live
 from cell.jobs.calibration_table import calibrate_on_table, measure_table
 from cell.jobs.live import new_recording
@@ -59,7 +59,7 @@ class LiveCalibration:
                 f"--mount is {mount}, but {config} has an arm and a camera with `mount: {settings.camera.mount}`. The "
                 "arm keeps clear of the camera by those settings. `cell init ARM --mount fixed` writes an example."
             )
-        return cls(settings, board_for(settings, board), thickness, yes, dry_run)
+        return cls(settings, board_for(settings, board), thickness_for(settings, thickness), yes, dry_run)
 
     def outputs(self, out: Path | None) -> list[Path]:
         """The calibration files that the job will give."""

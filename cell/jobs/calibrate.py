@@ -1,5 +1,6 @@
 """Calibrating from a run, or on a live cell. Either job ends with a `Calibrated`, unless it is stopped."""
 
+import logging
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from threading import Event
@@ -18,6 +19,8 @@ from cell.runs.source import Job, Run
 
 if TYPE_CHECKING:
     from cell.station.settings import Settings
+
+log = logging.getLogger("cell")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +69,14 @@ def calibrate_run(
 def board_for(settings: "Settings", given: str | None) -> Board:
     """The one that was given, or else the one that the settings name, or else the usual one."""
     return Board.parse(given or (settings.board and settings.board.pattern) or DEFAULT_BOARD)
+
+
+def thickness_for(settings: "Settings", given: float) -> float:
+    """How far the board's face is above the table. A simulated board is printed on the table itself."""
+    if given and settings.simulation:
+        log.warning("The simulated board has no thickness, so the one that was given is not used.")
+        return 0.0
+    return given
 
 
 def describe_job(calibrator: Calibrator) -> Job:

@@ -14,7 +14,7 @@ from cell.finding.locator import Locator
 from cell.finding.sighting import Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
-from cell.jobs.calibrate import board_for
+from cell.jobs.calibrate import board_for, thickness_for
 from cell.jobs.calibration_live import calibrate_live
 from cell.jobs.events import Found
 from cell.jobs.find_live import locate_live, track_live
@@ -81,6 +81,17 @@ def test_an_arm_calibrates_a_fixed_camera_then_keeps_out_of_its_sight_and_picks_
         with pytest.raises(InputError, match="CAD"):
             station.scan()
         assert station.simulation.collisions() == []
+
+
+def test_a_stated_thickness_does_not_sink_a_simulated_table(here, caplog):
+    settings = quick("sim")
+    with open_cell(settings) as station:
+        replace(station.capture.require_calibration(), base_from_table=None).save("calibration.yaml")
+    write(settings.changed(calibration="calibration.yaml"))
+    status, (line,) = cell("calibrate", "--table-only", "--thickness-mm", 3)
+    assert (status, line["table_z"]) == (0, pytest.approx(0, abs=3e-4))
+    assert "no thickness" in caplog.text
+    assert thickness_for(settings.changed(simulation=None), 0.003) == 0.003
 
 
 def test_a_part_that_seems_sunk_or_turned_round_is_moved_without_a_touch(clamp, monkeypatch):

@@ -16,7 +16,7 @@ from cell.app.output import AsJson, emit, stderr, stdout
 from cell.app.serve.server import serving
 from cell.app.serve.session import Session
 from cell.core.errors import InputError
-from cell.jobs.calibrate import board_for
+from cell.jobs.calibrate import board_for, thickness_for
 from cell.jobs.find import model_files
 from cell.jobs.service import Service
 from cell.mixture.model import Model
@@ -65,7 +65,8 @@ def command(
     library = {file: Model.load(file) for file in model_files(model)} if model else {}
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), open_cameras(config) as rig:
-        folder, thickness = parts or rig.settings.beside("parts"), thickness_of(thickness_mm) or 0.0
+        folder = parts or rig.settings.beside("parts")
+        thickness = thickness_for(rig.settings, thickness_of(thickness_mm) or 0.0)
         service = Service(rig, library, folder, board_for(rig.settings, board), thickness, record, overwrite)
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%X")
         logging.getLogger("cell").setLevel(logging.INFO)

@@ -21,6 +21,7 @@ from cell.core.files import keep_previous
 from cell.core.units import MILLIMETRE
 from cell.inspection.inspector import TOLERANCE
 from cell.jobs.attachments import attached_models
+from cell.jobs.calibrate import thickness_for
 from cell.jobs.calibration_live import FEWEST_VIEWS, MOST_VIEWS, VIEWS, calibrate_live
 from cell.jobs.events import Found, Lay, Learned, Picked, Query, Turn
 from cell.jobs.find_live import locate_live, track_live
@@ -72,7 +73,8 @@ class Calibrate(Task):
         desk.recalibrate()
 
     def _calibrate(self, desk: Desk, board: Board, path: Path) -> None:
-        station, thickness = desk.cell(), self.thickness_mm * MILLIMETRE
+        station = desk.cell()
+        thickness = thickness_for(station.settings, self.thickness_mm * MILLIMETRE)
         recording = new_recording(station.settings, "calibrate")
         job = calibrate_live(station, board, recording, views=self.views, thickness=thickness, stop=desk.ending)
         next(job)  # the operator agrees to the plan before the simulated table is touched
