@@ -20,6 +20,7 @@ from cell.core.errors import CellError, InputError
 from cell.core.locks import is_locked, locked
 from cell.core.signals import signals_as_exits
 
+MESH_SUFFIXES = {".glb", ".obj", ".off", ".ply", ".step", ".stl", ".stp"}
 MAX_ARCHIVE_BYTES = 1 << 30
 PREVIOUS = "previous"
 """The folder, beside a model or a calibration, that holds its earlier versions."""
@@ -109,6 +110,12 @@ def save_archive(path: Path, kind: str, version: int, arrays: Mapping[str, Any])
         np.savez_compressed(file, allow_pickle=False, kind=kind, format_version=version, **arrays)
 
 
+def refuse_mesh(path: Path, wanted: str) -> None:
+    """Say how to use a CAD file that was given in place of a run or a model."""
+    if path.suffix.lower() in MESH_SUFFIXES:
+        raise InputError(f"{path} is a mesh, not a {wanted}. Make a model from it with `cell learn --mesh {path}`.")
+
+
 def load_archive(path: Path, kind: str, newest_version: int) -> dict[str, Array]:
     """Read what `save_archive` wrote. Runs no code from the file."""
     note_input(path)
@@ -131,6 +138,7 @@ def load_archive(path: Path, kind: str, newest_version: int) -> dict[str, Array]
         ValueError,
         RuntimeError,
     ) as error:
+        refuse_mesh(path, kind)
         raise InputError(f"{path} is damaged, or is not a {kind}. Restore it from a copy, or make it again.") from error
     if found != kind:
         raise InputError(f"{path} holds a {found}, but a {kind} is needed here.")

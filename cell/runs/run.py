@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cell.core.errors import InputError
+from cell.core.files import refuse_mesh
 from cell.geometry.frame import Frame
 from cell.geometry.lens import Lens
 from cell.runs.folder import open_folder, open_picture
@@ -57,6 +58,9 @@ def _open(path: Path, with_lens: bool) -> Run:
         return Video(path)
     if path.suffix.lower() in PICTURE_SUFFIXES:
         return open_picture(path, with_lens)
+    if path.suffix.lower() == ".npz":
+        raise InputError(f"{path} is a model, not a run. Give a recording (.mcap), a run folder or a video.")
+    refuse_mesh(path, "run")
     from cell.runs.recording import Recording  # mcap and protobuf are slow to load
 
     return Recording(path)

@@ -127,3 +127,17 @@ def test_an_overlay_video_draws_on_the_grey_pictures(demo, name, more):
     video = open_run("overlay.mp4")
     assert len(video) == len(open_run(demo / f"{name}.mcap"))
     assert (np.ptp(video[0].image, axis=2) > 60).sum() > 500
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("learn clamp.stl --name other", "not a run. Make a model from it with `cell learn --mesh clamp.stl`"),
+        ("locate --model clamp.stl", "not a part model. Make a model from it with `cell learn --mesh clamp.stl`"),
+        ("locate clamp.npz --model clamp.npz", "is a model, not a run"),
+    ],
+)
+def test_a_file_of_the_wrong_kind_is_not_called_damaged(capsys, words, message):
+    assert run(["export", "clamp.npz", "--out", "clamp.stl"]) == 0
+    assert run(words.split()) == 2
+    assert message in capsys.readouterr().err
