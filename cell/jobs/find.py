@@ -19,6 +19,7 @@ from cell.mixture.model import Model
 from cell.runs.source import Run
 
 MOST_FUSED = 24
+FARTHEST_USUAL = 20.0  # metres; a greater distance was probably meant as millimetres
 
 
 def model_files(paths: Sequence[Path]) -> list[Path]:
@@ -45,8 +46,7 @@ def locate_run(
 ) -> Iterator[Found | Notice]:
     """An answer for each frame; or with `fuse`, one from all views of a scene at rest, in the last frame's camera."""
     locator = Locator(models, table_of(run, table_z), distances)
-    yield from remarks_on(run)
-    yield from _remarks_on_table(run, table_z)
+    yield from _remarks_on_search(run, table_z, distances)
     if not fuse:
         for found in each_frame(locator.locate, decoded_ahead(run)):
             yield with_strangers(found, locator, [found.frame]) if strangers else found
@@ -71,8 +71,7 @@ def track_run(
     from cell.jobs.several_cameras import CellTracker
 
     tracker = CellTracker(models, lambda: Tracker(models, table_of(run, table_z), distances))
-    yield from remarks_on(run)
-    yield from _remarks_on_table(run, table_z)
+    yield from _remarks_on_search(run, table_z, distances)
     yield from each_frame(tracker.update, decoded_ahead(run), stop)
 
 
@@ -104,6 +103,9 @@ def with_strangers(found: Found, locator: Locator, frames: Sequence[Frame], regi
     return replace(found, strangers=strangers, seconds=found.seconds + time.perf_counter() - start)
 
 
-def _remarks_on_table(run: Run, table_z: float | None) -> Iterator[Notice]:
+def _remarks_on_search(run: Run, table_z: float | None, distances: tuple[float, float] | None) -> Iterator[Notice]:
+    yield from remarks_on(run, table_z)
     if table_z is not None and (first := next(iter(run), None)) and not first.base_from_camera:
         yield Notice(f"{run.path} has no camera poses, so the table's height is of no use. The search is in 6-DoF.")
+    if distances and distances[0] > FARTHEST_USUAL:
+        yield Notice(f"The search begins {distances[0]:g} m from the camera. --distances is in metres.")

@@ -38,7 +38,7 @@ def inspect_run(
         Stopwatch(),
         list[Examination](),
     )
-    yield from remarks_on(run)
+    yield from remarks_on(run, table_z)
     turns = _turns_in(run)
     for number, scan in enumerate(scans_in(run)):
         if stopped(stop):

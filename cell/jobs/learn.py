@@ -45,7 +45,7 @@ def learn_runs(
                 "Learning needs the camera's poses, and a video has none. Add them with "
                 f"`cell import {run.path} --poses TABLE --camera LENS --out scan.mcap`, and learn from that."
             )
-        yield from remarks_on(run)
+        yield from remarks_on(run, table_z)
         options = run.job.options if run.job and run.job.name == "learn" else {}
         for number, scan in enumerate(scans_in(run)):
             learner = Learner(name, table_of(run, table_z), options.get("box") if box is None else box)

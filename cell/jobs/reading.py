@@ -39,10 +39,17 @@ def table_of(source: "Run | Station | Rig", table_z: float | None) -> float | No
     return source.table_z if table_z is None else table_z
 
 
-def remarks_on(run: Run) -> Iterator[Notice]:
-    """A notice, if the run was cut short."""
+def remarks_on(run: Run, table_z: float | None = None) -> Iterator[Notice]:
+    """A notice if the run was cut short, and one if the table that was given is above its first camera."""
     if not run.complete:
         yield Notice(f"{run.path} was cut short. Its {len(run)} finished frames are used.")
+    if table_z is not None and (first := next(iter(run), None)) and first.base_from_camera:
+        camera_z = first.base_from_camera.translation[2]
+        if camera_z <= table_z:
+            yield Notice(
+                f"The table at z = {table_z:g} m is above the camera, which starts at z = {camera_z:.3f} m. "
+                "--table-z is in metres, in a base frame whose z points up."
+            )
 
 
 def decoded_ahead(frames: Iterable[Frame]) -> Iterator[Frame]:

@@ -141,3 +141,18 @@ def test_a_file_of_the_wrong_kind_is_not_called_damaged(capsys, words, message):
     assert run(["export", "clamp.npz", "--out", "clamp.stl"]) == 0
     assert run(words.split()) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "locate --model clamp.npz --table-z 50",
+        "track --model clamp.npz --distances 100 400",
+        "learn --name other --table-z 50",
+        "inspect --model clamp.npz --table-z 50",
+    ],
+)
+def test_millimetres_in_place_of_metres_are_remarked_on(demo, capsys, words):
+    verb, *options = words.split()
+    cell(verb, demo / "locate.mcap", *options)
+    assert "is in metres" in capsys.readouterr().err
