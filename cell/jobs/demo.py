@@ -10,7 +10,7 @@ import numpy as np
 from cell.core.errors import CellError
 from cell.finding.sighting import Sighting
 from cell.geometry.pose import Pose
-from cell.jobs.events import Found, Learned, Turn
+from cell.jobs.events import Found, Learned, Notice, Turn
 from cell.jobs.find_live import locate_live, track_live
 from cell.jobs.learn_live import learn_live, turn_parts
 from cell.jobs.pick import pick_live
@@ -82,6 +82,8 @@ def demo(folder: Path, arm: str = "sim", part: str = "clamp", seed: int = 0) -> 
         name = simulation.place(part)
         scanned_at = simulation.base_from_part(name)
         for event in learn_live(station, name, paths["learn"], overwrite=True):
+            if isinstance(event, Notice):  # advice on further scans, for an operator that the demo does not have
+                continue
             if isinstance(event, Turn):
                 turn_parts(simulation, event)
             yield event

@@ -155,7 +155,7 @@ class _Scanning:
             if turns and laid < MOST_LAYS:
                 yield lay
             if not lay.done.is_set():
-                yield Notice(f"{lay.request} Then run `cell learn --resume MODEL`.")
+                yield Notice(f"{lay.request} Then run `cell learn --resume MODEL --overwrite`.")
                 return
             self._begin(self.number + 1)
             yield Stage("Scanning")
@@ -182,7 +182,9 @@ class _Scanning:
             if is_asked := bool(turns and angle and self.number - first < MOST_TURNS):
                 yield turn
             if not turn.done.is_set():
-                yield Notice(f"{unseen} To add them later, turn the part and run `cell learn --resume MODEL`.")
+                yield Notice(
+                    f"{unseen} To add them later, turn the part and run `cell learn --resume MODEL --overwrite`."
+                )
                 return not is_asked
             turned = turn_about(spot, np.array([0, 0, turn.angle]))
             seen_from = [turned @ camera for camera in seen_from]

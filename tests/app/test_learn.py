@@ -33,6 +33,7 @@ def test_the_demo_is_right_by_the_simulators_truth(demo):
     assert figures["track"]["median_error"] < 0.0005
     assert figures["sort"]["in_place"] == figures["sort"]["parts"] == 3
     assert figures["collisions"] == []
+    assert "Turn it" not in figures["stderr"]
     assert (demo / "report.html").read_text(encoding="utf-8").count("data:image/jpeg") > 15
 
 

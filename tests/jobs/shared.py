@@ -2,7 +2,7 @@
 
 import json
 import os
-from contextlib import nullcontext, redirect_stdout, suppress
+from contextlib import nullcontext, redirect_stderr, redirect_stdout, suppress
 from io import StringIO
 from pathlib import Path
 from unittest.mock import patch
@@ -31,10 +31,13 @@ def demo(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     folder = (own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "demo"
     if not folder.exists():
-        with patch("cell.app.commands.demo.compiling_ahead", nullcontext):  # the workers leave it no core
+        with (
+            patch("cell.app.commands.demo.compiling_ahead", nullcontext),  # the workers leave it no core
+            redirect_stderr(StringIO()) as said,
+        ):
             status, (figures,) = cell("demo", "--out", draft := tmp_path_factory.mktemp("draft"))
-        assert status == 0
-        (draft / "figures.json").write_text(json.dumps(figures), encoding="utf-8")
+        assert status == 0, said.getvalue()
+        (draft / "figures.json").write_text(json.dumps(figures | {"stderr": said.getvalue()}), encoding="utf-8")
         with suppress(OSError):  # another worker was quicker
             draft.rename(folder)
     return folder

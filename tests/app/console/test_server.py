@@ -159,7 +159,7 @@ def test_a_finishing_scan_replaces_only_the_part_that_it_grew_from_and_keeps_its
     ("message", "shown"),
     [
         ("It would fall. Run `cell park`, or hold it: --holding.", "It would fall. Press Park, or hold it."),
-        ("Turn the part and run `cell learn --resume MODEL`.", "Turn the part and press Add a scan."),
+        ("Turn the part and run `cell learn --resume MODEL --overwrite`.", "Turn the part and press Add a scan."),
         ("Jog it in `cell console`, or run `cell release`.", "Jog it, or press Torque off."),
         ("Store one with `cell mark`. Leave out --hover.", "Store one with Mark."),
         ("Run `cell check --tune`.", "Run `cell check --tune` in a terminal."),
