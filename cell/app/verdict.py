@@ -27,7 +27,7 @@ def verdict_lines(result: Calibrated) -> Iterator[str]:
     )
     yield f"In the base     a point on the board is within {verdict.base_uncertainty / MILLIMETRE:.2f} mm (95%)"
     yield f"Focal lengths   {quoted((lens.fx, lens.fy), 'fx_pixels fy_pixels')} px"
-    yield f"Image centre  {quoted((lens.cx, lens.cy), 'cx_pixels cy_pixels')} px"
+    yield f"Image centre    {quoted((lens.cx, lens.cy), 'cx_pixels cy_pixels')} px"
     if calibration.mount == "table":
         x, y, z = mount.translation / MILLIMETRE
         yield f"base_from_camera: the camera is at {x:z.1f}, {y:z.1f}, {z:z.1f} mm from the middle of the board, z up"

@@ -54,7 +54,7 @@ class Frame:
         height, width = self.image.shape[:2]
         if self.lens and (width, height) != (self.lens.width, self.lens.height):
             raise InputError(
-                f"{picture} is {width}×{height}, but the lens was calibrated at {self.lens.width}×{self.lens.height}. "
+                f"{picture} is {width}×{height}, but the intrinsics are for {self.lens.width}×{self.lens.height}. "
                 "Use this camera's own calibration, or take the images at that size."
             )
         if self.mask is not None and self.mask.shape != (height, width):

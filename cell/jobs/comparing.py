@@ -98,7 +98,7 @@ class Comparison:
         pixels = np.stack(np.meshgrid(*[np.linspace(0.1, 0.9, 5)] * 2), axis=-1) * (then.lens.width, then.lens.height)
         bend = np.linalg.norm(now.lens.rays(pixels) - then.lens.rays(pixels), axis=-1)
         faults = self._weigh("the camera's mount", *_gap(then.hand_eye, now.hand_eye))
-        faults += self._weigh("the lens", 0.0, float(np.nanmax(bend)))
+        faults += self._weigh("the intrinsics", 0.0, float(np.nanmax(bend)))
         self._count(faults + self._weigh("the table", abs((now.table_z or 0) - (then.table_z or 0))))
 
     def add_inspection(self, then: Inspection, now: Inspection) -> None:

@@ -43,7 +43,7 @@ def learn_runs(
         if run.path.suffix.lower() in VIDEO_SUFFIXES and not run[0].base_from_camera:
             raise InputError(
                 "Learning needs the camera's poses, and a video has none. Add them with "
-                f"`cell import {run.path} --poses TABLE --camera LENS --out scan.mcap`, and learn from that."
+                f"`cell import {run.path} --poses TABLE --camera FILE --out scan.mcap`, and learn from that."
             )
         yield from remarks_on(run, table_z)
         options = run.job.options if run.job and run.job.name == "learn" else {}

@@ -87,7 +87,7 @@ def write_text(path: Path, text: str) -> None:
 
 def _write_lens_and_poses(folder: Path, views: list[View]) -> None:
     if len({view.lens for view in views}) > 1:
-        raise InputError("The lens changes within this run, and a run folder has one. Use --format colmap.")
+        raise InputError("The intrinsics change within this run, and a run folder has one set. Use --format colmap.")
     if lens := views[0].lens:
         write_text(folder / "camera.yaml", lens_as_ros(lens))
     rows = [PoseRow(view.base_from_camera, view.picture.name, view.time) for view in views if view.base_from_camera]

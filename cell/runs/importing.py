@@ -69,7 +69,7 @@ def import_run(source: Path | str, reading: Reading | None = None, hints: Hints 
     if camera := hints.camera or (None if scene else _find_lens(source)):
         lens = read_lens(camera, picture_size(views[0].picture), name_of(views[0].picture.parent), reading.note)
         views = [replace(view, lens=lens) for view in views]
-        reading.note(f"The lens is from {camera}.")
+        reading.note(f"The intrinsics are from {camera}.")
     return Pictures(source, views)
 
 
@@ -80,7 +80,7 @@ def import_poses(source: Path, reading: Reading) -> list[PoseRow]:
     views = _read_scene(scene, reading, size=(1, 1))  # the lenses are not used
     if rows := [PoseRow(view.base_from_camera, view.picture.name) for view in views if view.base_from_camera]:
         return rows
-    raise InputError(f"{scene} holds no poses, only lenses.")
+    raise InputError(f"{scene} holds no poses, only intrinsics.")
 
 
 def import_lens(source: Path, reading: Reading, images: Path | None = None) -> Lens:
@@ -90,7 +90,7 @@ def import_lens(source: Path, reading: Reading, images: Path | None = None) -> L
         return read_lens(source, size, name_of(images) if images else "", reading.note)
     lenses = {view.lens for view in _read_scene(scene, Reading(units="m"), size) if view.lens}
     if len(lenses) > 1:
-        raise InputError(f"{scene} has {len(lenses)} lenses, and a lens file holds one. Import it as a recording.")
+        raise InputError(f"{scene} has {len(lenses)} cameras, and a camera file holds one. Import it as a recording.")
     return lenses.pop()
 
 
@@ -106,7 +106,7 @@ def _read_bag(path: Path, reading: Reading, hints: Hints) -> Bag:
     bag = Bag(path, hints.bag, reading.note, with_lens=not hints.camera)
     if hints.camera:
         bag.lens = read_lens(hints.camera, bag.picture_size(), bag.topic, reading.note)
-        reading.note(f"The lens is from {hints.camera}.")
+        reading.note(f"The intrinsics are from {hints.camera}.")
     return bag
 
 
@@ -217,7 +217,7 @@ def _find_lens(folder: Path) -> Path | None:
     found = [path for path in _files(folder, depth=0) if _LENS_FILE.fullmatch(path.name)]
     found = found or sorted(folder.resolve().parent.glob("camera*.yaml"))
     ours = [path for path in found if path.name.lower() in ("camera.yaml", "ost.yaml")]
-    return _only(ours or found, "lens files", "Name one with --camera")
+    return _only(ours or found, "camera files", "Name one with --camera")
 
 
 def _files(folder: Path, depth: int) -> Iterator[Path]:

@@ -104,7 +104,7 @@ def decode_picture(content: bytes, name: object) -> Array:
     """As the sensor saw it: a tag that says to turn the image would falsify the lens."""
     if _is_oversized(content):
         raise InputError(
-            f"{name} has over {MAX_PIXELS // 10**6} million pixels, the limit. Scale it and its lens down."
+            f"{name} has over {MAX_PIXELS // 10**6} million pixels, the limit. Scale it and its intrinsics down."
         )
     with suppress(cv2.error):
         if (image := cv2.imdecode(np.frombuffer(content, np.uint8), _AS_STORED)) is not None:

@@ -91,7 +91,7 @@ class _Recalibrated(Run):
         self._cameras.add(frame.camera)
         if len(self._cameras) > 1:
             raise InputError(
-                f"{self.path} holds frames of several cameras, and one lens or calibration fits only one of them. "
+                f"{self.path} holds frames of several cameras, and a camera file or a calibration fits only one. "
                 "Use the recording's own."
             )
         if self._flange_poses:

@@ -38,7 +38,7 @@ class Video(Run):
             if (first := capture.read()[1]) is None:
                 raise self._undecodable(0)
             if (angle := capture.get(cv2.CAP_PROP_ORIENTATION_META)) > 0:
-                log.warning(f"{path} has a rotation tag of {angle:g}°. It is ignored: the lens must be the sensor's.")
+                log.warning(f"{path} has a rotation tag of {angle:g}°. It is ignored: calibrate on unturned frames.")
         self._sensor = Sensor.of([first], path)
 
     def __len__(self) -> int:

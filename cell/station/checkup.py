@@ -131,11 +131,11 @@ def _shift_verdict(topic: str, shift: float | None) -> Finding:
     if shift is None:
         return Finding(topic, "note", "The table is too plain, or too much changed, to tell whether it has moved.")
     if shift < HARMLESS_DRIFT:
-        return Finding(topic, "ok", "Its calibration holds: the table's marks are where they were.")
+        return Finding(topic, "ok", "Its calibration holds: the table's texture is where it was.")
     return Finding(
         topic,
         "fault",
-        f"The table's marks have slid by {shift * 1000:.1f} mm. The camera was bumped, or the table or a mat on it "
+        f"The table's texture has shifted by {shift * 1000:.1f} mm. The camera was bumped, or the table or a mat on it "
         "has moved. Run `cell calibrate --overwrite`.",
     )
 
@@ -219,10 +219,10 @@ def _verdict(drift: Drift | None) -> Finding:
         return Finding("calibration", "note", "The table is too plain to test it on. Lay a printed page there.")
     amount = f"by {drift.error * 1000:.1f} mm" if math.isfinite(drift.error) else "entirely"
     if not drift.is_certain or drift.error < HARMLESS_DRIFT:
-        return Finding("calibration", "ok", f"It holds: the table's marks are off {amount}, as usual for this arm.")
+        return Finding("calibration", "ok", f"It holds: the table's texture is off {amount}, as usual for this arm.")
     return Finding(
         "calibration",
         "fault",
-        f"It misplaces the table's marks {amount}. The camera was bumped, or the table moved, or something thick "
+        f"It misplaces the table's texture {amount}. The camera was bumped, or the table moved, or something thick "
         "lies on it. Run `cell calibrate --overwrite`.",
     )

@@ -28,7 +28,7 @@ class Drift:
     """How far a camera has moved on its mount since it was calibrated."""
 
     error: float
-    """Metres by which the camera's new place on its mount misplaces the table's marks. Infinite if they are lost."""
+    """Metres by which the camera's new place on its mount misplaces the table's texture. Infinite if it is lost."""
     is_certain: bool
     """Whether the arm's usual error cannot explain it."""
 
@@ -60,7 +60,7 @@ def measure_drift(frames: Sequence[Frame], base_from_patch: Pose, width: float, 
 
 
 def measure_shift(before: Frame, after: Frame, base_from_patch: Pose, width: float) -> float | None:
-    """Metres by which the table's marks have slid between two frames of a fixed camera; None if too few are in both."""
+    """Metres by which the table's texture has shifted between a fixed camera's two frames; None without matches."""
     matches = list(_matches(*(_from_above(frame, base_from_patch, width) for frame in (before, after))))
     shifts = [np.hypot(*shift) for _, shift, _ in matches if shift is not None]
     return float(np.median(shifts)) * width / SIZE if len(shifts) > max(MATCHED_SHARE * len(matches), 5) else None

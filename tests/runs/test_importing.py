@@ -224,7 +224,7 @@ def test_of_several_candidates_none_is_guessed(tmp_path):
         (tmp_path / f"camera_{side}.yaml").write_text(lens_as_ros(LENS))
     with pytest.raises(InputError, match="several folders of images"):
         import_run(tmp_path)
-    with pytest.raises(InputError, match="several lens files"):
+    with pytest.raises(InputError, match="several camera files"):
         import_run(tmp_path / "left")
     assert import_run(tmp_path / "left", hints=Hints(camera=tmp_path / "camera_left.yaml"))[0].lens == LENS
 

@@ -83,7 +83,7 @@ def test_what_opencv_writes(tmp_path, name):
         ("a.txt", "500 0 0\n0 501 0\n320 240 1", "transposed"),
         ("a.txt", "500 9 320\n0 501 240\n0 0 1", "skew"),
         ("a.txt", "1000 0 640\n0 1000 480\n0 0 1", "far from the middle"),
-        ("a.xml", "<camera", "not a valid lens file"),
+        ("a.xml", "<camera", "not a valid camera file"),
     ],
     ids=lambda value: value[:20],
 )

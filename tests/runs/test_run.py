@@ -121,7 +121,7 @@ def test_a_deep_picture_keeps_its_contrast(tmp_path, bits):
 
 def test_a_lens_of_another_size_is_refused_on_opening_unless_it_is_replaced(folder):
     (folder / "camera.yaml").write_text(lens_as_ros(LENS.resized(64, 48)))
-    with pytest.raises(InputError, match="32×24, but the lens was calibrated at 64×48"):
+    with pytest.raises(InputError, match="32×24, but the intrinsics are for 64×48"):
         open_run(folder)
     assert open_run(folder, camera=LENS)[0].lens == LENS
 

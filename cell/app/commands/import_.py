@@ -113,12 +113,12 @@ def command(
         return
     for note in reading.notes:
         stderr.print(note)
-    stdout.print(f"Wrote {count} {what} to {out}.")
+    stdout.print(f"Wrote {'the intrinsics' if what == 'lens' else f'{count} {what}'} to {out}.")
 
 
 def _remarks(first: Frame) -> Iterator[str]:
     if not first.lens:
-        yield "Found no lens file. `cell calibrate` needs none; for other jobs, pass --camera."
+        yield "Found no intrinsics. `cell calibrate` needs none; for other jobs, pass --camera."
     if pose := first.base_from_camera or first.base_from_flange:
         x, y, z = pose.translation * 1000
         what = "camera" if first.base_from_camera else "flange"

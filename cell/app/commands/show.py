@@ -79,7 +79,7 @@ def _run(path: Path) -> Description:
     facts = {
         "Frames": f"{line['frames']}" + (f" of {size[0]}×{size[1]}" if size else ""),
         "Complete": "yes" if line["complete"] else "no: it was cut short, and these are its finished frames",
-        "Frames have": ", ".join(line["known"]) or "images alone",
+        "Frames have": ", ".join("intrinsics" if name == "lens" else name for name in line["known"]) or "images alone",
         "Lasts": line.get("seconds") and f"{line['seconds']:.1f} s",
         "Job": line.get("job") and f"{line['job']}, with {counted(line['results'], 'result')}",
         "Table": table_z is not None and f"at z = {table_z * 1000:z.1f} mm",

@@ -57,7 +57,7 @@ def write_colmap(folder: Path, views: Sequence[View]) -> None:
     images = []
     for number, view in enumerate(views, start=1):
         if not view.lens or not view.base_from_camera:
-            raise InputError("COLMAP needs each frame's lens and camera pose. Pass --camera or --calibration.")
+            raise InputError("COLMAP needs each frame's intrinsics and camera pose. Pass --camera or --calibration.")
         camera = cameras.setdefault(view.lens, len(cameras) + 1)
         images.append(f"{number} {_pose_fields(view.base_from_camera.inverse())} {camera} {view.picture.name}\n\n")
     folder.mkdir(parents=True)

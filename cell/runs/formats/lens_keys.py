@@ -95,8 +95,8 @@ class LensKeys:
             like_distortion = isinstance(value, list) and len(numbers) in (4, 5, 8) and np.abs(numbers[2:4]).max() < 1
             if _BENDS_RAYS.search(plain(name)) or (like_distortion and not self._states_distortion()):
                 raise InputError(
-                    f"{name} is not a known key, and leaving it out could falsify the lens. Give OpenCV's k1 k2 p1 p2 "
-                    "k3 k4 k5 k6 as distortion_coefficients, or remove the key if it is no part of the lens."
+                    f"{name} is not a known key, and leaving it out could falsify the intrinsics. Give OpenCV's "
+                    "k1 k2 p1 p2 k3 k4 k5 k6 as distortion_coefficients, or remove the key if it is no distortion."
                 )
             names.append(name)
         return names
@@ -305,7 +305,7 @@ def _from_list(numbers: Array, fisheye: bool | None) -> Array:
     if fisheye is None and len(numbers) == 4 and numbers.any():
         raise InputError("Four coefficients could be either model. Add `distortion_model: plumb_bob` or `equidistant`.")
     if len(numbers) in (6, 7, 9, 10):
-        raise InputError(f"No such lens has {len(numbers)} distortion coefficients. Write decimals with a point.")
+        raise InputError(f"No lens model has {len(numbers)} distortion coefficients. Write decimals with a point.")
     most = len(_FISHEYE_TERMS if fisheye else _TERMS)
     return numbers if numbers[most:].any() else numbers[:most]
 

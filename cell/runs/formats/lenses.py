@@ -48,10 +48,10 @@ def read_lens(path: Path | str, size: Size | None = None, images: str = "", note
         file, _, name = path.name.rpartition("#")
         path, names = path.with_name(file), [name.lower(), *names]
     kind = next((name for name in names if name in ("raw", "rectified")), None)
-    with parsing(path, "lens file"):
+    with parsing(path, "camera file"):
         document = read_keys(path)
         if "transformation" in document:
-            raise InputError("This is an easy_handeye result, which holds no lens. Give the camera's own file.")
+            raise InputError("This is an easy_handeye result, which holds no intrinsics. Give the camera's own file.")
         if document.get("kind") == "calibration":  # ours: its size was measured, and all else is about the arm
             document = {"lens": document["lens"] | {"cropped": True}}
         keys = LensKeys(choose_camera(document, next((name for name in names if name != kind), "")))
