@@ -75,11 +75,16 @@ class Settings(Section):
                 return section
             return defaults | {key: value for key, value in section.items() if value is not None}
 
+        def placed(camera: Any) -> Any:
+            """A fixed camera stands above the origin, and a hand camera sits on the flange."""
+            is_fixed = isinstance(camera, dict) and str(camera.get("mount")).lower() == "fixed"
+            return filled(camera, position_mm=(0, 0, 400 if is_fixed else 0))
+
         further = values.get("cameras") or []
         return values | {
             "arm": {"driver": NO_ARM},
-            "camera": filled(values.get("camera"), position_mm=(0, 0, 400)),
-            "cameras": [filled(one, position_mm=(0, 0, 400)) for one in further] if type(further) is list else further,
+            "camera": placed(values.get("camera")),
+            "cameras": [placed(one) for one in further] if type(further) is list else further,
             "tool": filled(values.get("tool"), length_mm=0, radius_mm=0),
             "work_area": filled(values.get("work_area"), centre_mm=(0, 0), tallest_part_mm=50),
         }

@@ -11,6 +11,7 @@ from cell.app.main import run
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import pose_format
+from cell.station.settings import Settings
 from cell_drivers.sim.parts import extrude
 from cell_drivers.sim.world import spiral
 from tests.app.serve.robot import Robot, served
@@ -219,3 +220,10 @@ def test_a_named_bin_gives_grasps_at_its_floors_height_and_none_that_touch_it_or
         assert grasps(0.045, 0.01)  # inside, close to that wall
         simulation.place(extrude([(0, 0), (60, 0), (60, 25), (0, 25)], top=40).standing(), 0.18, 0.097)
         grasps(0.045, 0.01)
+
+
+def test_the_example_cells_simulated_camera_sits_on_the_flange(tmp_path):
+    settings, library = Settings.simulated("none", part="clamp"), {tmp_path / "clamp.npz": drawn("clamp")}
+    with served(settings, tmp_path, library) as (_, port), Robot(port) as robot:
+        robot.do("format ur")
+        assert robot.ask("locate 0 0 0.25 3.14 0 0")[:2] == [1, 1]
