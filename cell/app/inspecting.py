@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cell.app.output import counted
+from cell.core.words import counted
 from cell.inspection.result import Difference, Inspection
 
 KINDS = {"missing": "Missing edges", "extra": "Extra edges", "changed": "Changed shape"}

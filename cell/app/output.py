@@ -25,11 +25,6 @@ def emit(line: Mapping[str, Any]) -> None:
     print(json.dumps(line, default=lambda value: np.asarray(value).tolist(), allow_nan=False), flush=True)
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
-    """Such as "1 view" or "3 views"."""
-    return f"{number} {noun if number == 1 else plural or noun + 's'}"
-
-
 @contextmanager
 def progress(activity: str) -> Iterator[Status]:
     """A spinner on stderr for a long job. It also says when kernels are being compiled."""

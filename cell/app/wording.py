@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cell.app.output import counted
+from cell.core.words import counted
 from cell.finding.sighting import Sighting
 from cell.geometry.pose import Pose
 from cell.jobs.events import Found, Learned, Picked

@@ -8,9 +8,8 @@ from cell.core.arrays import Array
 from cell.geometry.pose import Pose, turning
 from cell.jobs.events import Lay
 from cell.learning.from_mesh import stable_rests
-from cell.mixture.directions import DIRECTIONS
+from cell.mixture.directions import DIRECTIONS, SIDES
 from cell.mixture.model import Model
-from cell.station.coverage import SIDES
 
 UP = np.array([0.0, 0.0, 1.0])
 STEEP = math.sin(math.radians(35))  # a live search looks from this elevation or higher

@@ -14,11 +14,11 @@ from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.learning.mesh_components import farthest_first
 from cell.learning.views import KeyViews, bearings
+from cell.mixture.directions import SIDES
 from cell.mixture.model import Model
 from cell.mixture.surface import OutlineComponents
 
 TRIED, PATIENCE = 6, 16  # views; and how many before a model is given up
-SIDES = ("+x", "+x +y", "+y", "-x +y", "-x", "-x -y", "-y", "+x -y")
 OVERHEAD = math.radians(65)
 ENOUGH_EDGES = 80  # components, to find a part by
 SMALL = 40  # pixels across

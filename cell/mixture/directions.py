@@ -24,6 +24,8 @@ def farthest_out(points: Array, directions: int) -> Array:
 DIRECTIONS = spread_over_sphere(256)
 """From the part towards the camera, in the part's frame; 13° apart."""
 OPPOSITES = np.argmin(DIRECTIONS @ DIRECTIONS.T, axis=1)
+SIDES = ("+x", "+x+y", "+y", "-x+y", "-x", "-x-y", "-y", "+x-y")
+"""What messages call the directions around the base's z axis."""
 
 
 @kernel

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from cell.core.arrays import Array
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
+from cell.mixture.directions import SIDES
 
-SIDES = ("+x", "+x+y", "+y", "-x+y", "-x", "-x-y", "-y", "+x-y")
 FACING = math.cos(math.radians(68))
 VIEWS_A_SIDE = 3
 NEAR = math.cos(math.radians(15))

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cell.core.arrays import Array
 from cell.core.documents import choices
 from cell.core.errors import InputError
+from cell.core.words import counted
 from cell.geometry.pose import Pose
 from cell.station.arm import NotHomedError
 from cell.station.arrival import PASSING
@@ -66,9 +67,10 @@ class Motion(Control):
             raise UnsafeMoveError(f"No safe path leads anywhere from here. {WAY_OUT}")
         seconds = sum(self.guard.travel(*leg) / min(self.speed, self.guard.pace(*leg)) for leg in pairwise(postures))
         ranges = enumerate(zip(body.chain.names, np.min(postures, axis=0), np.max(postures, axis=0), strict=True))
+        moves = counted(len(postures) - 1, "move")
         return "\n".join(
             [
-                f"Plan: {purpose}, in {len(postures) - 1} move(s), {seconds:.0f} s at up to {self.speed:.0%} speed.",
+                f"Plan: {purpose}, in {moves}, {seconds:.0f} s at up to {self.speed:.0%} speed.",
                 *(f"  {name}: {body.quote(i, low)} to {body.quote(i, high)}" for i, (name, low, high) in ranges),
                 f"  Least clearance: {self.guard.closest(postures)}.",
             ]
@@ -89,7 +91,7 @@ class Motion(Control):
 
         The caller sets the pace, by waiting for an image at each step.
         """
-        self.agree(f"pass through {len(goals)} posture(s)", goals)
+        self.agree(f"pass through {counted(len(goals), 'posture')}", goals)
         stops = self.stops
         with self._in_control():
             self._rise()

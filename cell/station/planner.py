@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from cell.core.arrays import Array
 from cell.core.errors import CellError
+from cell.core.words import counted
 from cell.geometry.pose import Pose
 from cell.station.coverage import Coverage, directions_of, hemisphere, in_picture
 from cell.station.guard import Guard
@@ -48,7 +49,7 @@ class Survey:
 
     def __str__(self) -> str:
         if not len(self.missed):
-            return f"{len(self.views)} view(s) show the whole work area."
+            return f"The whole work area shows in {counted(len(self.views), 'view')}."
         left, near, _ = self.missed.min(axis=0) * 1000
         right, far, _ = self.missed.max(axis=0) * 1000
         return (

@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 from cell.calibration.calibration import Calibration
 from cell.core.clock import Clock
 from cell.core.errors import CellError, InputError
+from cell.core.words import counted
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.station.arm import Arm, Tap
@@ -138,7 +139,7 @@ class Station:
     def visit(self, views: Iterable[View], purpose: str = "look") -> Iterator[Frame]:
         """A frame from each view. One with no safe path or no good image is left out, unless several in a row are."""
         views = list(views)
-        self._prepare(f"{purpose} from {len(views)} view(s)", views)
+        self._prepare(f"{purpose} from {counted(len(views), 'view')}", views)
         skipped, stops = 0, self.motion.stops
         for number, view in enumerate(views, 1):
             self.motion.raise_if_stopped(since=stops)
@@ -154,7 +155,7 @@ class Station:
     def sweep(self, views: Iterable[View], speed: float | None = None) -> Generator[Frame, None, None]:
         """Frames on the way through views, at a share of top speed up to the cap. Closing this halts the arm."""
         views = list(views)
-        self._prepare(f"sweep through {len(views)} view(s)", views)
+        self._prepare(f"sweep through {counted(len(views), 'view')}", views)
         with closing(self.motion.glide([view.joints for view in views], speed)) as gliding:
             for _, frame in zip(gliding, self.frames(), strict=False):
                 yield frame

@@ -142,7 +142,7 @@ def test_nothing_moves_until_the_plan_is_confirmed(sim_cell):
         with pytest.raises(NotConfirmedError):
             next(station.scan())
     assert not sim_cell.firmware.mechanics.goal.any()
-    assert "scan from 36 view(s)" in plans[0]
+    assert "scan from 36 views" in plans[0]
     assert "Least clearance" in plans[0]
     station.motion.confirm = lambda plan: plans.append(plan) or True
     assert len(list(islice(station.scan(), 2))) == 2

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from cell.app.options import Box, Flag, refuse_options
-from cell.app.output import AsJson, counted, emit, progress, stderr, stdout
+from cell.app.output import AsJson, emit, progress, stderr, stdout
 from cell.app.wording import comparison_text
 from cell.core.errors import InputError
+from cell.core.words import counted
 from cell.jobs.comparing import Tolerance
 from cell.jobs.replay import Changes, Replayed
 from cell.jobs.replay_many import recordings_in, replay_many

@@ -13,11 +13,12 @@ import numpy as np
 from cyclopts import App, Parameter, validators
 
 from cell.app.live import DEFAULT_CONFIG
-from cell.app.output import AsJson, Overwrite, counted, emit, progress, stderr, stdout
+from cell.app.output import AsJson, Overwrite, emit, progress, stderr, stdout
 from cell.core.arrays import Image
 from cell.core.claims import claim_output
 from cell.core.errors import InputError
 from cell.core.files import atomic_write
+from cell.core.words import counted
 from cell.geometry.frame import Frame
 from cell.runs.pictures import PICTURE_SUFFIXES, list_folder
 from cell.runs.run import open_run

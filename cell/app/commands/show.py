@@ -6,11 +6,12 @@ from zipfile import is_zipfile
 
 import numpy as np
 
-from cell.app.output import AsJson, counted, emit, stdout
+from cell.app.output import AsJson, emit, stdout
 from cell.app.wording import as_table, calibration_facts, model_facts, pose_text
 from cell.calibration.calibration import Calibration
 from cell.core.errors import InputError
 from cell.core.files import load_archive
+from cell.core.words import counted
 from cell.jobs.lines import model_line
 from cell.mixture.model import Model
 from cell.runs.run import open_run

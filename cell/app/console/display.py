@@ -17,8 +17,8 @@ from numba.core.event import Listener
 from cell.app.console import views
 from cell.app.console.phrasing import for_the_page, remedy_in
 from cell.app.drawing import PART_COLOURS, as_jpeg, overlay, resting_portrait, scan_overlay
-from cell.app.output import counted
 from cell.core.arrays import Array, Image
+from cell.core.words import counted
 from cell.finding.sighting import Sighting
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose

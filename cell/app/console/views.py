@@ -9,19 +9,19 @@ import numpy as np
 
 from cell.app.drawing import as_jpeg
 from cell.app.inspecting import inspection_lines, inspection_title, telling_views
-from cell.app.output import counted
 from cell.app.shading import lit_corners, portrait_camera, shaded
 from cell.app.wording import calibration_facts, comparison_text, label, model_facts, pose_text
 from cell.core.arrays import Array
+from cell.core.words import counted
 from cell.finding.sighting import Sighting
 from cell.geometry.pose import Pose
 from cell.inspection.result import Inspection
 from cell.jobs.replay import Replayed
-from cell.mixture.directions import DIRECTIONS
+from cell.mixture.directions import DIRECTIONS, SIDES
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import PoseFormat
 from cell.station.arm import Reading
-from cell.station.coverage import SIDES, Coverage
+from cell.station.coverage import Coverage
 from cell.station.station import Station
 
 THUMBNAIL_EDGES, THUMBNAIL_PIXELS = 400, 96
