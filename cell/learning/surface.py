@@ -29,6 +29,7 @@ FACES_A_SQUARE = 2.7  # that marching cubes makes for a voxel's area of surface
 FACES = 8500
 MOST_VIEWS = 30  # more add time, and little to the hull
 FIRST_BOX = 0.4  # of the focus's radius: the least reach of the box in which carving starts
+LOOSE_BOX = 1.5  # times the diagonal of the box around the learned edges
 OVERRULED = 2.0  # pixels inside the solid, from which a background pixel was an error or something in front
 STRAY = 2.5  # pixels outside most silhouettes, from which a learned edge is a shadow or a mark beside the part
 MOST_FLAWS = 0.5  # the share of the silhouettes' boundaries that a surface may fall short of
@@ -90,12 +91,22 @@ def _carve(scan: Scan, edges: Array) -> Carving | None:
     pictures = [picture for view in chosen if (picture := key_views.pictures[view])]
     if len(pictures) < len(chosen):
         return None
-    points = np.vstack([edges.reshape(-1, 3), focus.point])
-    reach = np.maximum(0.6 * np.ptp(points, axis=0), FIRST_BOX * focus.radius)
-    box = (points.min(axis=0) + points.max(axis=0)) / 2 + OUTWARD * reach
     table = None if scan.table_z is None else np.array(scan.table)
     carver = Carver(pictures, key_views.views.poses[chosen], scan.widest_box, table, edges, scan.resolution)
-    return carver.carve(box if scan.bounds is None else scan.bounds)
+    return carver.carve(_first_box(scan, edges.reshape(-1, 3)))
+
+
+def _first_box(scan: Scan, edge_points: Array) -> Array:
+    """The user's box, unless a ball in it would be mostly background; else one around the learned edges."""
+
+    def around(points: Array, radius: float) -> Array:
+        reach = np.maximum(0.6 * np.ptp(points, axis=0), FIRST_BOX * radius)
+        return np.asarray((points.min(axis=0) + points.max(axis=0)) / 2 + OUTWARD * reach)
+
+    if scan.bounds is None:
+        return around(np.vstack([edge_points, scan.focus.point]), scan.focus.radius)
+    snug = around(edge_points, scan.focus.distance / 2) if len(edge_points) else scan.bounds
+    return snug if math.dist(*scan.bounds) > LOOSE_BOX * math.dist(*snug) else scan.bounds
 
 
 def blended_colours(mesh: Mesh, scans: Sequence[Model]) -> Array | None:

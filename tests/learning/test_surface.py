@@ -19,7 +19,7 @@ from cell.learning.self_check import check_model
 from cell.learning.shell import Shell
 from cell.mixture.model import Model
 from cell_drivers.sim.generate import Part, scan
-from cell_drivers.sim.parts import extrude
+from cell_drivers.sim.parts import extrude, part
 from cell_drivers.sim.world import Material, placed
 from tests import scenes
 from tests.scenes import known, learn, on_table
@@ -52,6 +52,13 @@ def test_a_smooth_part_is_learned_with_its_colour_and_found():
     assert np.median(errors) < 0.0005
     blue, green, red = np.median(model.colour_components.colours, axis=0)
     assert blue + 30 < green < red - 30
+
+
+def test_a_loose_box_does_not_swell_the_surface():
+    clamp, learner = part("clamp"), Learner("clamp", 0.0, (-0.1, -0.1, 0.0, 0.1, 0.1, 0.1))
+    for frame in scenes.scan(placed(clamp), "wood", count=24):
+        learner.update(frame)
+    assert learner.finish().mesh.bounds[1, 2] == pytest.approx(clamp.bounds[1, 2], abs=0.002)
 
 
 def test_learning_checks_itself_and_refuses_what_it_cannot_find():
