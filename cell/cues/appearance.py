@@ -118,8 +118,8 @@ def _blend(histogram: Array, bins: Array, rate: float) -> None:
     share = rate / len(bins)
     for index in bins:
         histogram[index] += 0.5 * share
-        histogram[max(index - 1, 0)] += 0.25 * share
-        histogram[min(index + 1, len(histogram) - 1)] += 0.25 * share
+        histogram[index - (index % LUMAS > 0)] += 0.25 * share
+        histogram[index + (index % LUMAS < LUMAS - 1)] += 0.25 * share
 
 
 @inner

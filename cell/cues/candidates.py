@@ -12,7 +12,7 @@ from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
 from cell.core.lanes import CLEAR, bilinear
 from cell.cues.appearance import Appearance, bin_of, membership, region_ratio
-from cell.cues.likelihood import END_ON, TURN_NOISE, gaussian, turn_variance
+from cell.cues.likelihood import BLACK_LEVEL, END_ON, TURN_NOISE, gaussian, turn_variance
 from cell.cues.lines import aim, offer
 from cell.cues.sight import Sight, colour_near, luma_and_chroma, shows
 from cell.features.edge_map import EdgeMap, rarity, walk
@@ -149,7 +149,7 @@ def look_in_image(lines: Array, camera_from_part: Array, sight: Sight, appearanc
             if separation > 0:
                 ratio *= region_ratio(separation, line.outer, *_beside(profile.memberships, peak))
             blur = max((after - before) * reach.stride / SHARP_WIDTH, 1.0)
-            relative_slope = profile.slope[0, peak] / (profile.level[0, peak] + 10)
+            relative_slope = profile.slope[0, peak] / (profile.level[0, peak] + BLACK_LEVEL)
             shift = reach.edge_shift * min(blur / reach.stride, 1.0) * blur * relative_slope
             variance = spread * spread + (BLUR_NOISE * (blur - 1)) ** 2 + FAINT_NOISE * reach.stride / steep
             offer(line, ((before + after) / 2 - middle) * reach.stride + shift, ratio, variance)

@@ -14,6 +14,7 @@ from cell.core.kernel import inner
 from cell.geometry.vectors import Vector, cross, rotate, transform
 
 TURN_NOISE = 0.07  # radians, of an image edge's direction
+BLACK_LEVEL = 10  # grey levels added to a brightness under a relative contrast, so that noise in the dark stays small
 END_ON = 0.25  # an edge foreshortened to less than this has no direction in the picture
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from cell.core.arrays import Array
 from cell.estimation.priors import arm_covariance, in_axes
 from cell.finding.fit import WEAK, Fit
-from cell.finding.reporting import Estimate, estimate
+from cell.finding.reporting import Estimate, estimate, pinned_down
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.pose import Pose
 
@@ -57,8 +57,10 @@ def consensus(looks: Sequence[Look]) -> Estimate:
     # The likeliest account gives the pose: a mean of two places is neither.
     mean = means[weights.argmax()]
     covariance = np.einsum("k,kij->ij", weights, covariances + (means - mean)[:, :, None] * (means - mean)[:, None])
+    # The arm's error displaces the last camera, and makes the pose no less right than it is in its best view.
+    pinned = max(pinned_down(looks[-1].fit, covariance), *(own.pinned_down for own in found))
     # Views that agree may still share an error, as those of a fixed camera do.
-    return Estimate(last.stepped(mean), covariance, ArmError(0.0, 0.0) if is_stated else stated)
+    return Estimate(last.stepped(mean), covariance, ArmError(0.0, 0.0) if is_stated else stated, pinned)
 
 
 def _nudge(look: Look) -> Array:

@@ -64,7 +64,7 @@ class ColourEvidence(NamedTuple):
     hues_agree: float
     hues_differ: float
     """The same, weighted by saturation: a neutral part takes on the colours around it, but has none of its own."""
-    motley: float
+    chroma_scatter: float
     """The log of the scatter of the chromaticity about the model's, whatever the white balance."""
 
 
@@ -208,7 +208,7 @@ def colour_evidence(samples: Array, comparable: bool, separation: float) -> Colo
     count = len(samples)
     if count < FEWEST_SAMPLES:
         return ColourEvidence(0.0, 0.0, 0.0, 0.0, 0.0)
-    saturation = own = blue = red = motley = 0.0
+    saturation = own = blue = red = chroma_scatter = 0.0
     for sample in samples:
         (x, y), (u, v) = chromaticity(vector(sample.seen)), chromaticity(vector(sample.expected))
         saturation += min(math.sqrt(u * u + v * v) / SATURATED, 1.0) / count
@@ -216,7 +216,7 @@ def colour_evidence(samples: Array, comparable: bool, separation: float) -> Colo
         blue, red = blue + (x - u) / count, red + (y - v) / count
     for sample in samples:
         (x, y), (u, v) = chromaticity(vector(sample.seen)), chromaticity(vector(sample.expected))
-        motley += (abs(x - u - blue) + abs(y - v - red)) / count
+        chroma_scatter += (abs(x - u - blue) + abs(y - v - red)) / count
     agree = colour_agreement(samples) if comparable else 0.0
     differ = 1 - agree if comparable else 0.0
     return ColourEvidence(
@@ -224,5 +224,5 @@ def colour_evidence(samples: Array, comparable: bool, separation: float) -> Colo
         differ,
         saturation * agree,
         max(saturation, own) * differ,
-        math.log1p(motley / CHROMA_NOISE),
+        math.log1p(chroma_scatter / CHROMA_NOISE),
     )

@@ -13,7 +13,8 @@ from cell.core.arrays import Array
 from cell.cues.appearance import Appearance, first_appearance
 from cell.cues.colours import sample_colours
 from cell.cues.lines import OUTLINE, observed_information, scatter
-from cell.cues.shading import NO_SHADING, Rendering, ShadingEvidence, can_render, compare, render
+from cell.cues.overlay import Rendering, can_render, render
+from cell.cues.resemblance import Resemblance, resemblance_of_each
 from cell.cues.sight import Sight
 from cell.estimation.linear import inverse
 from cell.estimation.priors import near
@@ -26,6 +27,8 @@ from cell.mixture.model import Model
 
 OUTLINE_BIAS = 0.1  # pixels by which light and blur make a whole part look larger or smaller
 SILHOUETTE_BIAS = 0.15  # pixels more, where the camera's gamma and sharpening were never measured on the part
+LEAST_VARIANCE = 0.3  # of the E-step's: even edges that fit exactly are not trusted further
+CORRELATED = 2.0  # the factor on the variance that the edges show, since neighbours share their errors
 SHAPE_ERROR = 1.6  # the factor by which a mesh's smooth errors, which neighbouring strands share, widen the covariance
 CARVING_BIAS = 0.5  # pixels of its scan by which a rounded part's silhouette is too large or too small
 CARVING_ERROR = 0.6  # pixels by which the errors of a carved surface displace a pose that rests on its outline
@@ -39,7 +42,7 @@ class Setting(NamedTuple):
 
     pixels: float
     """The log of the part's diameter in the image, in hundreds of pixels."""
-    slack: float
+    pose_std: float
     """The log of the pose's standard deviation where that is greatest, in hundredths of a diameter."""
     familiar: float
     """The log of how well the part was scanned from this direction."""
@@ -52,11 +55,11 @@ class Setting(NamedTuple):
     on_table: float
     guessed_rest: float
     """1 if no scan showed it lying so."""
-    strain: float
+    table_misfit: float
     """log(1 + χ²) of its floating or leaning, if it is taken to rest on the table."""
 
 
-FIT_EVIDENCE = ContourEvidence._fields + ColourEvidence._fields + ShadingEvidence._fields + Setting._fields
+FIT_EVIDENCE = ContourEvidence._fields + ColourEvidence._fields + Resemblance._fields + Setting._fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,9 +90,8 @@ class Fit:
     def _equations(self) -> Array:
         """Tempered by the scatter that the edges really have."""
         equations = observed_information(self.lines, self.camera_from_part, self.sight.focal, self.sigma)
-        return equations / (
-            (0.3 + 2 * scatter(self.lines, self.sigma) ** 2) * (1 if self.model.mesh is None else SHAPE_ERROR)
-        )
+        variance = LEAST_VARIANCE + CORRELATED * scatter(self.lines, self.sigma) ** 2
+        return equations / (variance * (1 if self.model.mesh is None else SHAPE_ERROR))
 
     @cached_property
     def contours(self) -> ContourEvidence:
@@ -111,9 +113,9 @@ class Fit:
         return render(facets, pose, self.sight) if can_render(facets, pose) else None
 
     @cached_property
-    def shading(self) -> ShadingEvidence:
+    def resemblance(self) -> Resemblance:
         """What its surface says."""
-        return compare(self.model.facets, self.rendering) if self.rendering else NO_SHADING
+        return Resemblance(*resemblance_of_each(self.model.facets, self.camera_from_part[None], self.sight)[0])
 
     @cached_property
     def setting(self) -> Setting:
@@ -122,7 +124,7 @@ class Fit:
         belief = weakly_near(model, pose).information + (support.prior(pose).information if support else 0)
         return Setting(
             pixels=math.log(model.diameter * self.sight.focal / (100 * abs(pose[2, 3]))),
-            slack=math.log(100 * model.slack(pose, inverse(self.information + belief))),
+            pose_std=math.log(100 * model.pose_std(pose, inverse(self.information + belief))),
             familiar=math.log(min(model.scanned_from(pose), 1) + 0.01),
             separation=self.appearance.separation[0],
             clash=self.appearance.separation[0] * self.colours.colours_differ,
@@ -130,7 +132,7 @@ class Fit:
             from_cad=model.from_cad,
             on_table=support is not None,
             guessed_rest=support is not None and is_guessed(model, support.plane),
-            strain=math.log1p(support.strain(pose)) if support else 0.0,
+            table_misfit=math.log1p(support.table_misfit(pose)) if support else 0.0,
         )
 
     @cached_property
@@ -149,7 +151,7 @@ class Fit:
     @cached_property
     def evidence(self) -> tuple[float, ...]:
         """All that is quick to gather, as FIT_EVIDENCE names it."""
-        return *self.contours, *self.colours, *self.shading, *self.setting
+        return *self.contours, *self.colours, *self.resemblance, *self.setting
 
     @cached_property
     def promise(self) -> float:

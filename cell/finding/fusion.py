@@ -16,17 +16,17 @@ from cell.cues.lines import OUTLINE, UNSEEN, aim_all
 from cell.estimation.linear import inverse
 from cell.estimation.priors import arm_covariance, in_axes
 from cell.estimation.solver import Prior
-from cell.finding.confirming import second_direction
+from cell.finding.confirming import UNCONFIRMED, second_direction
 from cell.finding.consensus import Look, consensus
 from cell.finding.explanation import in_dispute
 from cell.finding.fit import Fit, fit_pose
-from cell.finding.recognition import LEAST_ODDS, Hypothesis, Verdict, decide, is_same, weigh
+from cell.finding.recognition import LEAST_ODDS, Blemishes, Hypothesis, Verdict, decide, is_same, weigh
 from cell.finding.refine import Polishing, slide
 from cell.finding.reporting import Estimate, estimate
 from cell.finding.search import LINES, Search
 from cell.finding.sighting import Sighting
 from cell.finding.verification import judge
-from cell.geometry.frame import HOBBY_ARM
+from cell.geometry.frame import HOBBY_ARM, Frame
 from cell.geometry.pose import Pose
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
@@ -40,6 +40,7 @@ ABSENT = -2.0  # log odds under which a view's fit is of something else
 PLAIN = 2.0  # log odds at which a view plainly shows a part
 ASTRAY = 2.0  # log odds by which a view's own find must beat a pose carried over, to take its place
 IN_VIEW = 0.6  # the share of a part that must be in an image for that view to count
+TRUE_TO_SIZE = 0.35  # of the way to a copy on the table: the triangulated size up to which it is the part
 LOWEST_VIEW = 0.35  # the sine of the least elevation of a second look
 WIDEST = 30.0  # pixels by which a pose is sought around where another view puts it
 
@@ -109,6 +110,7 @@ def fused_hypotheses(searches: Sequence[Search]) -> dict[Hypothesis, Estimate]:
             looks = [one.hypothesis for one in proposed if one.view == view and is_same(first.in_last, one.in_last)]
             if view != first.view:
                 look = _look(first.hypothesis.fit, cameras[view].inverse() @ cameras[first.view], here, search)
+                look = look and replace(look, odds=look.odds - first.hypothesis.unsupported)
                 look = look and _unless_strayed(look, first.in_last, last_from[view])
                 looks = [look] if look and not (looks and looks[0].odds > look.odds + ASTRAY) else looks
             seen.append(looks[0] if looks else None)
@@ -143,12 +145,19 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
     least = min(ABSENT, thing.best_odds(slice(thing.since, None)))
     found = consensus([Look(one.fit, search.frame, turn) for one, search, turn in views if one and one.odds >= least])
     latest = {search.frame.camera: one.odds for one, search, _ in views if one}
+    looks = [(one, search.frame) for one, search, _ in views if one]
     agreement = Agreement.of([one.odds for one in seen if one])
     odds = judge("fusing", Agreement._fields).log_odds(agreement)
-    ceiling, base_from_last = thing.first.hypothesis.ceiling, searches[-1].frame.base_from_camera or Pose.identity()
-    plain = [search.frame for one, search, _ in views if one and one.odds > PLAIN]
-    if ceiling < 1 and second_direction(plain, base_from_last.apply(thing.first.in_last.centre)):
-        ceiling = 1.0  # parallax has settled its size
+    centre = (searches[-1].frame.base_from_camera or Pose.identity()).apply(thing.first.in_last.centre)
+    plain = [(one, frame) for one, frame in looks if one.odds > PLAIN]
+    has_parallax = second_direction([frame for _, frame in plain], centre) is not None
+    first = thing.first.hypothesis
+    is_true_to_size = has_parallax and abs(_triangulated_size(plain) - 1) < TRUE_TO_SIZE * abs(first.size_on_table - 1)
+    ceiling = 1.0 if is_true_to_size else first.ceiling
+    # What shows from one direction and not from another is hidden there, or no part.
+    showing = [frame for one, frame in looks if one.odds > ABSENT]
+    if second_direction([frame for _, frame in looks], centre) and not second_direction(showing, centre):
+        ceiling = min(ceiling, UNCONFIRMED)
     # Where no camera's latest view shows anything of the kind, the part is hidden, or has been taken away.
     if thing.is_gone or max(latest.values()) <= GONE:
         odds, ceiling = min(odds, MAYBE_HIDDEN), min(ceiling, chance(MAYBE_HIDDEN))
@@ -159,10 +168,21 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
         odds,
         np.concatenate(explains),
         tuple(one.fit if one else None for one in seen),
-        thing.first.hypothesis.blemishes,
+        # The view with the best odds may be the one that hides a flaw.
+        Blemishes(*np.mean([one.blemishes for one, _ in plain] or [first.blemishes], axis=0).tolist()),
         ceiling,
+        has_parallax=has_parallax,
     )
     return whole, found
+
+
+def _triangulated_size(looks: Sequence[tuple[Hypothesis, Frame]]) -> float:
+    """Of a thing, over its model's: the factor on all fitted distances that brings the views' places together."""
+    cameras = [frame.base_from_camera or Pose.identity() for _, frame in looks]
+    eyes = np.array([camera.translation for camera in cameras])
+    rays = np.array([camera.rotation @ one.fit.centre for camera, (one, _) in zip(cameras, looks, strict=True)])
+    eyes, rays = eyes - eyes.mean(axis=0), rays - rays.mean(axis=0)
+    return float(-(eyes * rays).sum() / (rays * rays).sum())
 
 
 def _look(fit: Fit, there_from_here: Pose, here: Search, there: Search) -> Hypothesis | None:

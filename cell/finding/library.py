@@ -7,12 +7,12 @@ from functools import cached_property
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.finding.anywhere import Index
-from cell.finding.lookalikes import is_other_size, twin_poses
+from cell.finding.lookalikes import box_difference, is_other_size, twin_poses
 from cell.finding.table import Rest, rests_by_size
 from cell.mixture.model import Model
 
 FEWEST_COMPONENTS = 8
-MOST_TWINS = 6  # that are tried in a found part's place; the search itself proposes any others
+MOST_TWINS = 6  # that are tried in a found part's place, the most alike; the search itself proposes any others
 WIDEST_RANGE = 100  # the farthest distance over the nearest
 
 
@@ -49,7 +49,8 @@ class Library:
     def twins(self, model: Model) -> list[tuple[Model, Array]]:
         """The models of about its size, each with the (N, 4, 4) part_from_twin that may lay it on this one."""
         if model not in self._twins:
-            ways = ((other, twin_poses(model, other)) for other in self.models.values())
+            others = sorted(self.models.values(), key=lambda other: box_difference(model, other))
+            ways = ((other, twin_poses(model, other)) for other in others)
             self._twins[model] = [(other, poses) for other, poses in ways if len(poses)][:MOST_TWINS]
         return self._twins[model]
 

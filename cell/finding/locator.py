@@ -16,7 +16,7 @@ from cell.finding.fusion import fuse_views, telling_direction
 from cell.finding.library import Library
 from cell.finding.occlusion import with_occlusion
 from cell.finding.orthophoto import Region
-from cell.finding.recognition import Verdict, decide
+from cell.finding.recognition import Verdict, decide, lead, rivals_of
 from cell.finding.reporting import Estimate, estimate, sighting_of
 from cell.finding.search import Search
 from cell.finding.sighting import Alternative, Sighting
@@ -24,6 +24,8 @@ from cell.finding.strangers import KNOWN, Stranger, find_strangers
 from cell.geometry.frame import Frame
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
+
+GIVEN_START = 3.0  # log odds beforehand that the pose to be refined is right, and not one that looks like it
 
 
 class Locator:
@@ -46,15 +48,17 @@ class Locator:
         return with_occlusion(sightings, self._library.models, search.lens)
 
     def refine(self, frame: Frame, name: str, camera_from_part: Pose) -> Sighting:
-        """EM from a pose that is a few pixels off. Its `probability` says whether the part is really there."""
+        """EM from a pose that is a few pixels off. Its `probability` says whether the part really lies so."""
         if name not in self._library.models:
             raise InputError(f"There is no model {name!r}. Choose from {', '.join(self._library.models)}.")
         model, search, start = self._library.models[name], Search(self._library, frame), camera_from_part.matrix
         if start[2, 3] <= 0:
             raise InputError(f"{camera_from_part} puts the part behind the camera. Is it the wrong way round?")
         fit = fit_pose(model, search.sight, start, weakly_near(model, start), None, 200, 5.0)
-        hypothesis = search.hypothesis(fit)
-        return report(Verdict(hypothesis, chance(hypothesis.odds), []), frame)
+        own = search.hypothesis(fit)
+        rivals = rivals_of(own, search.look_alikes(own.fit, [own.fit]))
+        odds = min([own.odds, *(GIVEN_START + lead(own, rival) for rival in rivals)])
+        return report(Verdict(own, chance(odds), []), frame)
 
     def fuse(self, frames: Sequence[Frame]) -> list[Sighting]:
         """The parts that several views of a scene at rest show together, in the last view's camera."""

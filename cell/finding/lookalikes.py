@@ -67,9 +67,14 @@ def _spins(point: tuple[float, ...], axis: tuple[float, ...], count: int) -> Arr
     return np.array([turn_about(np.array(point), np.multiply(axis, angle)).matrix for angle in angles])
 
 
+def box_difference(model: Model, other: Model) -> float:
+    """Diameters by which the sides of two models' principal boxes differ at most."""
+    return float(np.abs(model.principal_extents - other.principal_extents).max() / model.diameter)
+
+
 def twin_poses(model: Model, other: Model) -> Array:
     """(N, 4, 4) part_from_other that may lay another model on this one; none unless their boxes are alike."""
-    if other is model or np.abs(model.principal_extents - other.principal_extents).max() > TWIN_SIZE * model.diameter:
+    if other is model or box_difference(model, other) > TWIN_SIZE:
         return np.empty((0, 4, 4))
     boxed = (model.principal_box @ other.principal_box.inverse()).matrix[None]
     poses = [boxed, flipped(other, boxed)]

@@ -104,11 +104,14 @@ class AboveTable:
         if lowest < -doubt and not is_level:
             return None
         if is_level and abs(lowest) > doubt and not (lowest > 0 and any(rise > 0 for rise in neighbours)):
-            return replace(one, ceiling=UNSETTLED) if lowest < OTHER_SIZE else None
+            height = self.table_from_camera.translation[2]
+            size = height / max(height - lowest * model.diameter, 1e-6)
+            return replace(one, ceiling=UNSETTLED, size_on_table=size) if lowest < OTHER_SIZE else None
         # A part may roll to a rest that its model does not list, but it leans or floats only on something.
         has_rolled = abs(lowest) < doubt and _is_balanced(model, table_from_part)
         is_borne = neighbours or is_level or has_rolled or self._is_in_a_heap(one.fit)
-        return replace(one, odds=one.odds - (OFF_REST if is_borne else UNBORNE if lowest > doubt else LEANING))
+        unsupported = OFF_REST if is_borne else UNBORNE if lowest > doubt else LEANING
+        return replace(one, odds=one.odds - unsupported, unsupported=unsupported)
 
     def _is_in_a_heap(self, fit: Fit) -> bool:
         """Whether it shows in front of something unknown that is too large to be the part alone."""

@@ -16,12 +16,14 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.likelihood import chance
+from cell.cues.resemblance import Resemblance
 from cell.features.edge_map import EdgeMap
 from cell.finding.conflict import conflict_of
 from cell.finding.explanation import explain, in_dispute, own_edges, region_in_dispute, silhouette_of
 from cell.finding.fit import FIT_EVIDENCE, Fit
 from cell.finding.lookalikes import is_other_size
 from cell.finding.verification import judge
+from cell.mixture.components import PIECE
 
 LEAST_PROBABILITY = 0.35  # of a thing that is reported though it may not be there at all
 LEAST_PRESENCE = -1.0  # its log odds of being there
@@ -32,7 +34,7 @@ CERTAIN = 10.0  # log odds beyond which more says no more
 SIZE_LEAD = 0.5  # log odds by which one of two sizes may lead: the better model wins, and not the true size
 ONE_LIGHT = 0.5  # the share of its lead that a pose keeps over another that fits the same single scan well
 SAME_EDGES = 0.75  # the share of their image edges that they then have in common
-USUAL_FLAW = 2.0  # the `stark` that light alone gives one right answer in five
+USUAL_FLAW = 2.0  # the `mismatch` that light alone gives one right answer in five
 RICH = 25.0  # edges explained, from which flaws count in proportion
 FLAWED = 0.45  # the least share of its probability that a flaw leaves an answer: the part or its twin is there
 CLEARLY_FOUND = 0.65  # the share of the contour
@@ -40,7 +42,11 @@ SLIGHT = 0.25  # edges in dispute that say nothing yet
 SLIVER = 0.01  # the share of an area in dispute that says nothing yet
 EXACTNESS = 12.0  # log odds that the whole contour is worth, between fits of one pose
 SAME = 0.1  # diameters within which two poses are one
-COMPONENT = 6  # pixels of the scan that a component is long
+SHARED_EDGES = 0.3  # of the fewer image edges of two hypotheses: with more in common, they are about one thing
+SHARED_SPACE = 0.4  # of two thicknesses together: nearer centres would be inside one another
+PRESENCE_LOST = 2.0  # log odds, at most, by which a thing is less surely there when a rival beats its likeliest pose
+OTHER_HUES = 0.2  # the difference in `hues_differ` from which colour tells two sizes apart
+UNDISPUTED = 3.0  # edges a view that are added to those in dispute, so that a few make no large share
 
 
 class Scrutiny(NamedTuple):
@@ -70,9 +76,12 @@ class Dispute(NamedTuple):
     colours: float
     regions: float
     """As `region_in_dispute` gives it, under a square root."""
+    as_posed: float
+    as_drawn: float
+    matched: float
+    overflow: float
     relief: float
-    shading: float
-    """As in `ShadingEvidence`."""
+    """These five are as in `Resemblance`."""
 
 
 class Blemishes(NamedTuple):
@@ -84,9 +93,9 @@ class Blemishes(NamedTuple):
     foreign_patch: float
     unlearned_patch: float
     conflict: float
-    stark: float
+    mismatch: float
     """The missing and the spilling patch and the conflict together, in a clear image, beyond what is usual."""
-    slack: float
+    pose_std: float
     guessed_rest: float
     carved: float
     rounded: float
@@ -114,6 +123,7 @@ class Hypothesis:
 
     fit: Fit
     evidence: tuple[float, ...]
+    """What the judge was given. It is kept for fitting the weights, as is a verdict's `standing`."""
     odds: float
     """Log odds that it is the part, and no unknown solid."""
     explains: Array
@@ -122,7 +132,13 @@ class Hypothesis:
     """The fit in each of the views that were weighed."""
     blemishes: Blemishes
     ceiling: float = 1.0
-    """The most probability that it may be given, where the image cannot settle its size."""
+    """The most probability that it may be given: one image cannot settle a size, and a part may have gone."""
+    size_on_table: float = 1.0
+    """The size, over its own, of a copy that would rest on the table and look the same."""
+    unsupported: float = 0.0
+    """What `odds` has lost because it leans or floats."""
+    has_parallax: bool = False
+    """Whether it was seen from two directions."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,7 +154,7 @@ class Verdict:
 def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
     """Gather all the evidence on a fit, and judge it."""
     model, pose = fit.model, fit.camera_from_part
-    own = own_edges(model.contours, pose, edge_map, COMPONENT * model.resolution, max(0.9, 2 * fit.sigma))
+    own = own_edges(model.contours, pose, edge_map, PIECE * model.resolution, max(0.9, 2 * fit.sigma))
     silhouette = silhouette_of(model.surface.vertices, model.surface.faces, pose, edge_map)
     explanation, conflict = explain(edge_map, own, silhouette), conflict_of(fit, edge_map, own)
     scanned, contours, patch = not model.from_cad, fit.contours, explanation.foreign_patch
@@ -154,8 +170,8 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
         foreign_patch=patch,
         unlearned_patch=scanned * patch,
         conflict=conflict,
-        stark=max(clear * flaw**2 - USUAL_FLAW, 0.0),
-        slack=fit.setting.slack,
+        mismatch=max(clear * flaw**2 - USUAL_FLAW, 0.0),
+        pose_std=fit.setting.pose_std,
         guessed_rest=fit.setting.guessed_rest,
         carved=model.is_carved,
         rounded=model.is_rounded_scan,
@@ -166,21 +182,20 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
 def dispute(first: Hypothesis, second: Hypothesis) -> Dispute:
     """What both expect says nothing, however well it is found."""
     both = [(one, other) for one, other in zip(first.looks, second.looks, strict=True) if one and other]
-    amounts = np.zeros((2, 2))
-    colours = regions = relief = shading = 0.0
+    amounts, resemblance = np.zeros((2, 2)), np.zeros(len(Resemblance._fields))
+    colours = regions = 0.0
     for one, other in both:
         amounts += [_disputed(one, other), _disputed(other, one)]
         colours += one.colours.colours_agree - one.colours.colours_differ
         colours -= other.colours.colours_agree - other.colours.colours_differ
         if one.rendering and other.rendering:
-            relief += one.shading.relief - other.shading.relief
-            shading += one.shading.shading - other.shading.shading
+            resemblance += np.subtract(one.resemblance, other.resemblance)
             for histograms in (one.appearance.histograms, other.appearance.histograms):  # each vouches for itself
                 regions += region_in_dispute(one.rendering, other.rendering, histograms) / 2
                 regions -= region_in_dispute(other.rendering, one.rendering, histograms) / 2
     # The light makes and unmakes edges, so the more there is in dispute, the larger a balance can be by chance.
     views = max(len(both), 1)
-    found, missing = math.sqrt(views) * (amounts[0] - amounts[1]) / (amounts.sum() + 3 * views)
+    found, missing = math.sqrt(views) * (amounts[0] - amounts[1]) / (amounts.sum() + UNDISPUTED * views)
     clear = max(first.fit.contours.found, second.fit.contours.found) ** 2
     clearly_found, clearly_missing = clear * (np.sqrt(amounts[0] + SLIGHT) - np.sqrt(amounts[1] + SLIGHT))
     return Dispute(
@@ -191,8 +206,7 @@ def dispute(first: Hypothesis, second: Hypothesis) -> Dispute:
         odds=first.odds - second.odds,
         colours=colours / views,
         regions=regions / math.sqrt(abs(regions) + SLIVER),
-        relief=relief / math.sqrt(views),
-        shading=shading / math.sqrt(views),
+        **dict(zip(Resemblance._fields, resemblance / math.sqrt(views), strict=True)),
     )
 
 
@@ -209,7 +223,8 @@ def rivalry(first: Hypothesis, second: Hypothesis) -> str:
 def lead(first: Hypothesis, second: Hypothesis) -> float:
     """Log odds of one hypothesis against a rival."""
     odds = judge(rivalry(first, second), Dispute._fields).log_odds(dispute(first, second))
-    if len(first.looks) == 1 and not (first.fit.support or second.fit.support) and _differ_in_size_alone(first, second):
+    shows_size = first.has_parallax or second.has_parallax or first.fit.support or second.fit.support
+    if not shows_size and _differ_in_size_alone(first, second):
         return min(max(odds, -SIZE_LEAD), SIZE_LEAD)
     return ONE_LIGHT * odds if _may_differ_in_light_alone(first, second) else odds
 
@@ -223,7 +238,8 @@ def _may_differ_in_light_alone(first: Hypothesis, second: Hypothesis) -> bool:
 
 def _differ_in_size_alone(first: Hypothesis, second: Hypothesis) -> bool:
     one, other = first.fit, second.fit
-    if not is_other_size(one.model, other.model) or abs(one.colours.hues_differ - other.colours.hues_differ) > 0.2:
+    differ_in_hue = abs(one.colours.hues_differ - other.colours.hues_differ) > OTHER_HUES
+    if differ_in_hue or not is_other_size(one.model, other.model):
         return False
     return bool(
         np.count_nonzero(first.explains & second.explains)
@@ -246,7 +262,7 @@ def decide(
         rivals = rivals_of(best, left)
         ratios = np.exp(np.clip([-lead(best, rival) for rival in rivals], None, 50))
         # Whichever of them it is, the likeliest shows that it is no stranger.
-        odds, margin = max(best.odds, left[0].odds - 2), -math.log(ratios.sum() + math.exp(-CERTAIN))
+        odds, margin = max(best.odds, left[0].odds - PRESENCE_LOST), -math.log(ratios.sum() + math.exp(-CERTAIN))
         standing = Standing(min(odds, CERTAIN), margin, min(odds, margin))
         # No judge may make it likelier than its share among the known rivals, or than that it is there at all.
         probability = min(_answer(standing, best.blemishes), chance(standing.weaker), best.ceiling)
@@ -266,14 +282,19 @@ def _is_reported(probability: float, odds: float, margin: float, least: float) -
 
 
 def _most_exact(best: Hypothesis, others: Sequence[Hypothesis]) -> Hypothesis:
-    """Of the fits of one pose. The judges know a part from a stranger, but the edges know best where it lies."""
+    """Of the fits of one pose, the weighted medoid: along a flat valley EM stops anywhere, and the middle errs least.
+
+    The judges know a part from a stranger, but the edges know best where it lies, so they weigh in too.
+    """
     alike = (one for one in others if bool(one.fit.support) == bool(best.fit.support) and one.ceiling >= best.ceiling)
-    same = (one for one in alike if is_same(one.fit, best.fit))
-    return max((best, *same), key=lambda one: one.odds + EXACTNESS * one.fit.contours.found)
+    same = [best, *(one for one in alike if one is not best and is_same(one.fit, best.fit))]
+    scores = np.array([one.odds + EXACTNESS * one.fit.contours.found for one in same])
+    poses, weights = np.array([one.fit.camera_from_part for one in same]), np.exp(scores - scores.max())
+    return min(same, key=lambda one: float(weights @ best.fit.model.apart(poses, one.fit.camera_from_part)))
 
 
 def _answer(standing: Standing, blemishes: Blemishes) -> float:
-    flawed, flawless = (chance(judge("flaws", ("stark",)).log_odds([stark])) for stark in (blemishes.stark, 0.0))
+    flawed, flawless = (chance(judge("flaws", ("mismatch",)).log_odds([size])) for size in (blemishes.mismatch, 0.0))
     return chance(judge("answering", ANSWER_EVIDENCE).log_odds(standing, blemishes)) * max(flawed / flawless, FLAWED)
 
 
@@ -303,7 +324,7 @@ def is_same(first: Fit, second: Fit, within: float = SAME) -> bool:
 
 def overlap(first: Fit, second: Fit) -> bool:
     """Whether two parts would stand in the same space."""
-    return math.dist(first.centre, second.centre) < 0.4 * (first.model.thickness + second.model.thickness)
+    return math.dist(first.centre, second.centre) < SHARED_SPACE * (first.model.thickness + second.model.thickness)
 
 
 def apart_in_image(first: Fit, second: Fit) -> float:
@@ -319,4 +340,4 @@ def compete(first: Hypothesis, second: Hypothesis) -> bool:
         return False
     shared = np.count_nonzero(first.explains & second.explains)
     fewer = min(np.count_nonzero(first.explains), np.count_nonzero(second.explains))
-    return bool(shared > 0.3 * fewer) or overlap(first.fit, second.fit)
+    return bool(shared > SHARED_EDGES * fewer) or overlap(first.fit, second.fit)

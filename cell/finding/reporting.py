@@ -17,6 +17,8 @@ from cell.geometry.pose import Pose, lever, stepped
 from cell.mixture.model import Model
 
 HEAVY_TAILS = 1.9  # on the covariance: a fit now and then takes an edge for its neighbour, which no Gaussian foresees
+LOOSE = 0.085  # diameters: the deviation at which half of the poses are over a tenth of a diameter off
+LARGE = 100.0  # pixels across, under which a part's distance is not expected to be as exact
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,9 @@ class Estimate:
     camera_from_part: Pose
     covariance: Array
     arm_error: ArmError
-    offends_table: bool = False
+    pinned_down: float
+    """As the function of that name gives it."""
+    contradicts_table: bool = False
     """Whether the table shows the arm to be worse than it was taken for."""
 
 
@@ -44,11 +48,12 @@ def estimate(fit: Fit, frame: Frame, belief: Array | None = None) -> Estimate:
     belief = weakly_near(fit.model, pose).information if belief is None else belief
     arm_error = _arm_error_of(frame, fit.model)
     if fit.support is None:
-        return Estimate(Pose(pose), fit.covariance(belief), arm_error)
+        covariance = fit.covariance(belief)
+        return Estimate(Pose(pose), covariance, arm_error, pinned_down(fit, covariance))
     step, covariance, odds = fit.seated(belief)
     if odds <= 0:
         arm_error = _worse(arm_error, fit.support.doubted)
-    return Estimate(Pose(stepped(pose, step)), covariance, arm_error, offends_table=odds <= 0)
+    return Estimate(Pose(stepped(pose, step)), covariance, arm_error, pinned_down(fit, covariance), odds <= 0)
 
 
 def sighting_of(
@@ -71,7 +76,7 @@ def sighting_of(
     in_camera = (
         model.name,
         pose,
-        probability,
+        probability * found.pinned_down,
         covariance + spin,
         dict(zip(components.tolist(), shares.tolist(), strict=True)),
     )
@@ -85,6 +90,14 @@ def sighting_of(
         to_part = lever(base_from_part.translation)
         in_base += to_part @ frame.base_doubt @ to_part.T
     return Sighting(*in_camera, base_from_part, in_base, marks=marks, id=number, time=frame.time, velocity=velocity)
+
+
+def pinned_down(fit: Fit, covariance: Array) -> float:
+    """The chance that a pose is near enough to be right. It may be surely the part, and its tilt or distance not."""
+    model, pose = fit.model, fit.camera_from_part
+    pixels = model.diameter * fit.sight.focal / pose[2, 3]
+    loose = LOOSE * max(LARGE / pixels, 1.0) ** 2
+    return 1 / (1 + (model.pose_std(pose, covariance) / loose) ** 4)
 
 
 def _worse(first: ArmError, second: ArmError) -> ArmError:

@@ -34,7 +34,7 @@ class Screening(NamedTuple):
     """How thoroughly poses are screened."""
 
     lines: int
-    slack: float
+    radius: float
     """Metres by which they may be off."""
     sigma: float
     """Pixels: the least scatter at which they are judged."""
@@ -93,7 +93,7 @@ def screen(
             if groups[i] != group:
                 continue
             pose, groups[i] = poses[i].copy(), -1
-            prior, first_sigma = Prior(pose, information), max(plan.slack * focal / pose[2, 3], plan.sigma)
+            prior, first_sigma = Prior(pose, information), max(plan.radius * focal / pose[2, 3], plan.sigma)
             second_sigma = max(NARROWING * first_sigma, plan.sigma)
             for sigma, turn in ((first_sigma, FIRST_TURN), (second_sigma, SECOND_TURN)):
                 look_in_map(lines, pose, edges, 2.2 * sigma, turn)

@@ -165,13 +165,13 @@ class Search:
         ]:
             taken = np.reshape([one.camera_from_part for one in known if one.model is other], (-1, 4, 4))
             distinct = other.distinct(np.concatenate([taken, poses]), SAME) - len(taken)
-            for rival in self._rough_fits_like(fit, other, poses[distinct[distinct >= 0]]):
+            for rival in self.rough_fits_like(fit, other, poses[distinct[distinct >= 0]]):
                 if rival.promise > fit.promise - OUTCLASSED and not any(is_same(rival, one) for one in known):
                     found.append(self.hypothesis(rival))
                     known = [*known, rival]
         return found
 
-    def _rough_fits_like(self, fit: Fit, model: Model, poses: Array) -> list[Fit]:
+    def rough_fits_like(self, fit: Fit, model: Model, poses: Array) -> list[Fit]:
         """From these starts; if `fit` is on the table, only from those in which the model can rest."""
         if not fit.support:
             return [self.rough_fit(model, pose, None) for pose in poses]

@@ -10,7 +10,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.candidates import ColouredMap, flanks_of
-from cell.cues.shading import ShadingEvidence, shading_of_each
+from cell.cues.resemblance import Resemblance, resemblance_of_each
 from cell.cues.sight import Sight
 from cell.features.edge_map import EdgeMap
 from cell.finding.lookalikes import flipped, mirrored, nudged, spun
@@ -26,10 +26,14 @@ ALIKE = 0.06  # diameters within which screened poses would end as one
 PARENT_COST = 14  # places on the shortlist for which there is one parent
 SPINS = 18  # about the axis of a nearly round part
 HOPELESS, HOPELESS_ON_TABLE = -8.0, -5.0  # log odds of a screened pose that is not worth more work
-WORTH_RENDERING = -5.5  # log odds of a screened pose, from which its shading is weighed too
+WORTH_RENDERING = -3.5  # log odds of a screened pose, from which its surface is weighed too
 LIKE_ODDS = 1.5  # log odds
 GENERATIONS, CHILDREN = 3, 7  # of the random search
-SIFTING_EVIDENCE = Glimpse._fields + ShadingEvidence._fields
+# In 6-DoF, with radii in cells of the fine templates. Each look starts nearer than the last, so it can be sharper.
+FIRST_LOOK = Screening(lines=40, radius=0.5, sigma=1.3, rough=True)
+SECOND_LOOK = Screening(lines=64, radius=0.35, sigma=0.9, rough=False)
+LOOK_AT_CHILDREN = SECOND_LOOK._replace(radius=0.3)
+SIFTING_EVIDENCE = Glimpse._fields + Resemblance._fields
 
 
 @dataclass(frozen=True)
@@ -93,19 +97,18 @@ class Sieve:
     def anywhere(self, proposals: Proposals, models: Sequence[Model], budget: Budget) -> list[Start]:
         """The proposals are good to about one cell of the fine templates."""
 
-        def screened(some: Proposals, lines: int, slack: float, sigma: float, rough: bool = False) -> Proposals:
+        def screened(some: Proposals, in_cells: Screening) -> Proposals:
             done = []
             for owner, own in some.by_owner():
                 cell, depth = models[owner].diameter / FINE.cells, own.poses[0, 2, 3]
                 information = np.diag(np.array([0.7 * cell, 0.7 * cell, 0.07 * depth, 0.12, 0.12, 0.12]) ** -2)
-                plan = Screening(lines, slack * cell, sigma, rough)
+                plan = in_cells._replace(radius=in_cells.radius * cell)
                 done.append(own._replace(scores=self.screen(models[owner], own.poses, information, plan)))
             return Proposals.joined(done)
 
-        proposals = screened(most_promising(proposals, models, budget.screened), 40, 0.5, 1.3, rough=True)
-        proposals = screened(
-            most_promising(proposals, models, budget.shortlist, ALIKE / 2, least=HOPELESS - 1), 64, 0.35, 0.9
-        )
+        proposals = screened(most_promising(proposals, models, budget.screened), FIRST_LOOK)
+        shortlist = most_promising(proposals, models, budget.shortlist, ALIKE / 2, least=HOPELESS - 1)
+        proposals = screened(shortlist, SECOND_LOOK)
         # The first paper's adaptive random search, where it pays: among the near misses that EM cannot leave.
         for generation in range(GENERATIONS):
             parents = most_promising(proposals, models, budget.shortlist // PARENT_COST + 1, ALIKE, least=HOPELESS)
@@ -113,7 +116,7 @@ class Sieve:
             for owner, own in parents.by_owner():
                 poses = _children(models[owner], own.poses, generation)
                 children.append(Proposals(poses, np.zeros(len(poses)), np.full(len(poses), owner)))
-            proposals = Proposals.joined([proposals, screened(Proposals.joined(children), 64, 0.3, 0.9)])
+            proposals = Proposals.joined([proposals, screened(Proposals.joined(children), LOOK_AT_CHILDREN)])
         poses, _, owners = most_promising(proposals, models, budget.fitted, ALIKE, least=HOPELESS)
         return [Start(models[owner], pose, None) for pose, owner in zip(poses, owners, strict=True)]
 
@@ -128,8 +131,8 @@ class Sieve:
         return odds
 
     def rendered(self, model: Model, poses: Array, glimpses: Array) -> Array:
-        """The evidence of screened poses, with that of their shading."""
-        return np.hstack([glimpses, shading_of_each(model.facets, poses, self._sight)])
+        """The evidence of screened poses, with that of their surface."""
+        return np.hstack([glimpses, resemblance_of_each(model.facets, poses, self._sight)])
 
     def glimpses(self, model: Model, poses: Array, information: Array, plan: Screening) -> Array:
         """Improve poses in place, and return their evidence."""

@@ -20,7 +20,7 @@ from cell.mixture.model import Model
 
 TRUST = 3.0  # log odds beforehand that an arm is as good as stated
 SAME_SIZE = 0.027  # of the camera's height: three standard deviations of a hobby arm that states no error
-STATED_DEVIATIONS, MOST_STRAIN = 3.0, 25.0  # of the stated arm in height; χ² of the doubted one
+STATED_DEVIATIONS, MOST_MISFIT = 3.0, 25.0  # of the stated arm in height; χ² of the doubted one
 UNEVEN = 0.00005, 0.0005  # metres and radians: of any table, and of how a part sits on it
 ONE_PLANE = math.cos(math.radians(2.5))
 DRAWN, MERGED, CARVED = 0.2, 0.7, 1.5  # pixels by which a rest may be off: a mesh's, a later scan's, a carved surface's
@@ -57,47 +57,47 @@ class Support:
 
     def prior(self, camera_from_part: Array) -> Prior:
         """The nearest pose that rests on the table, and the table's information, which leaves three axes free."""
-        step, directions, (tight, loose) = self._offence(camera_from_part)
+        step, directions, (tight, loose) = self._residual(camera_from_part)
         information = directions.T / (tight if self.firm else loose) @ directions
         return Prior(stepped(camera_from_part, step @ directions), information)
 
-    def strain(self, camera_from_part: Array) -> float:
-        """The χ², of three degrees of freedom, by which a pose offends the table even if the arm is doubted."""
-        step, _, (_, loose) = self._offence(camera_from_part)
+    def table_misfit(self, camera_from_part: Array) -> float:
+        """The χ², of three degrees of freedom, by which a pose misfits the table even if the arm is doubted."""
+        step, _, (_, loose) = self._residual(camera_from_part)
         return float(step / loose @ step)
 
     def bears(self, camera_from_part: Array) -> bool:
         """Whether the part lies on the table. If it seems to float or sink by more, it may be of another size."""
-        (rise, *_), _, (tight, _) = self._offence(camera_from_part)
+        (rise, *_), _, (tight, _) = self._residual(camera_from_part)
         allowed = max(STATED_DEVIATIONS * math.sqrt(tight[0]), SAME_SIZE * self.table_from_camera[2, 3])
-        return abs(rise) < allowed and self.strain(camera_from_part) < MOST_STRAIN
+        return abs(rise) < allowed and self.table_misfit(camera_from_part) < MOST_MISFIT
 
     def seated(self, camera_from_part: Array, scatter: Array, covariance: Array) -> Seated:
         """Weigh a fit, which was made under the doubted arm, against the table again, with all of its errors.
 
         `scatter` is the covariance that the fit took the image to have, and `covariance` its true one.
         """
-        step, directions, (tight, loose) = self._offence(camera_from_part)
+        step, directions, (tight, loose) = self._residual(camera_from_part)
         pulled = scatter @ directions.T @ (step / loose)
-        offence, shared = step + directions @ pulled, covariance @ directions.T
+        residual, shared = step + directions @ pulled, covariance @ directions.T
         steps, covariances, likelihoods = [], [], []
         for variances in (tight, loose):
             spread = directions @ shared + np.diag(variances)
             precision = inverse(spread)
             gain = shared @ precision
-            steps.append(gain @ offence - pulled)
+            steps.append(gain @ residual - pulled)
             covariances.append(covariance - gain @ shared.T)
             # Student's t with 4 degrees of freedom, because a fit now and then takes one edge for its neighbour.
-            distance = offence @ precision @ offence
+            distance = residual @ precision @ residual
             likelihoods.append(-0.5 * math.log(np.linalg.det(spread)) - 3.5 * math.log1p(distance / 4))
         log_odds = TRUST + likelihoods[0] - likelihoods[1]
         trust, gap = chance(log_odds), steps[0] - steps[1]
         blended = trust * covariances[0] + (1 - trust) * (covariances[1] + trust * np.outer(gap, gap))
         return Seated(steps[1] + trust * gap, blended, log_odds)
 
-    def _offence(self, camera_from_part: Array) -> tuple[Array, Array, Array]:
+    def _residual(self, camera_from_part: Array) -> tuple[Array, Array, Array]:
         errors = (self.stated.position, self.stated.angle), (self.doubted.position, self.doubted.angle)
-        return _offence(self.table_from_camera, self.plane, camera_from_part, errors, self.uneven)
+        return _residual(self.table_from_camera, self.plane, camera_from_part, errors, self.uneven)
 
 
 @lru_cache(maxsize=1024)
@@ -122,7 +122,7 @@ def is_guessed(model: Model, plane: Array) -> bool:
 
 
 @kernel
-def _offence(
+def _residual(
     table_from_camera: Array,
     plane: Array,
     pose: Array,

@@ -18,6 +18,7 @@ from cell.finding.evidence import ContourEvidence
 from cell.finding.fit import COARSEST, Fit, fit_pose, weakly_near
 from cell.finding.locator import report
 from cell.finding.motion import Motion
+from cell.finding.off_table import is_at_rest
 from cell.finding.recognition import Verdict, is_same
 from cell.finding.refine import Polishing, slide
 from cell.finding.reporting import estimate, sighting_of
@@ -31,6 +32,9 @@ from cell.geometry.pose import inverted, step_between, stepped
 LINES, LINES_ON_TABLE = 140, 100
 OUTLINE_LINES = 1.4  # times as many for a model with a surface: an outline fixes the tilt less than edges do
 CONTENT, FAIR = 0.92, 0.7  # of the usual share found: no other start is tried above one, or taken below the other
+CONTENT_ON_TABLE = 0.83  # likewise: a table leaves fewer ways to go wrong
+TILTED = 0.8  # of the usual share: what a wrong tilt keeps. With less, turns about every axis are tried
+SURPRISING = 60.0  # χ² from the prediction at which `surprise` is a half: hands jerk more than a Gaussian allows
 GOOD = 0.6  # the share that is hoped for at first
 UNQUESTIONED = 0.72  # the share that no wrong tilt reaches
 GAIN, GAIN_IF_CONTENT, GAIN_IF_SURPRISING = 0.04, 0.09, 0.08  # shares that another start must find more
@@ -54,8 +58,6 @@ WIDEST = 45.0  # pixels from the prediction
 STEADY, BLUR = 12.0, 0.022  # pixels a frame that blur nothing; the widths of a sharp edge that each one more adds
 PREDICTION = 0.12  # the share of the filter's information that holds a fit: hands jerk more than a Gaussian allows
 LEARNING_RATE = 0.2  # the share of the appearance that each frame renews
-LOOSE = 0.085  # diameters: the deviation at which half of the poses are over a tenth of a diameter off
-LARGE = 100.0  # pixels across, under which a part's distance is not expected to be as exact
 MOSTLY_TURN = 0.7  # of a unit step; one that is mostly a shift in depth would only trade an edge for its neighbour
 STILL_SPIN = 0.005  # radians
 _STILL = np.eye(4)
@@ -70,7 +72,9 @@ class Continuity(NamedTuple):
     """Radians by which the prediction may have been turned."""
     decline: float
     """By how much less of the contour is found than usual."""
-    slack: float
+    dissimilarity: float
+    """The surface cue's log odds against the pose, if they are against it. A fit that is nearly whole is not asked."""
+    pose_std: float
     separation: float
     on_table: float
     """As in `Setting`."""
@@ -93,6 +97,9 @@ class Track:
         fit, frame = verdict.hypothesis.fit, search.frame
         self.fit, self._recognised = fit, report(verdict, frame)
         self.sighting: Sighting | None = replace(self._recognised, id=self.number)
+        self.probability = verdict.probability
+        """With which a search has recognised it, at best."""
+        self._ceiling = verdict.hypothesis.ceiling
         self.lost_for = self._doubted_for = self._age = 0
         self._in_hand_for = 0
         self._last_seen = self._last_turned = _still_from_camera(frame) @ fit.camera_from_part
@@ -109,6 +116,10 @@ class Track:
 
     def reconsider(self, verdict: Verdict, search: Search) -> None:
         """A search has weighed this pose against its own. It may have settled a doubt, or know better."""
+        # Another look at a part that may be a copy of another size settles nothing, until it is set down or taken up.
+        if not (is_at_rest(verdict.hypothesis.fit) or self.is_in_hand):
+            hypothesis = replace(verdict.hypothesis, ceiling=min(verdict.hypothesis.ceiling, self._ceiling))
+            verdict = replace(verdict, hypothesis=hypothesis, probability=min(verdict.probability, self._ceiling))
         if not is_same(self.fit, verdict.hypothesis.fit):
             if verdict.probability > min(LIKELY, self.probability):
                 self.restart(verdict, search)
@@ -116,8 +127,9 @@ class Track:
                 self._doubt()
         elif not is_same(self.fit, verdict.hypothesis.fit, CONVERGED) and verdict.probability >= self.probability:
             self.restart(verdict, search)  # it was following a wrong tilt
-        elif verdict.probability > self._recognised.probability or self._is_provisional:
+        elif verdict.probability > self.probability or self._is_provisional:
             self._recognised = report(verdict, search.frame)
+            self._believe(verdict.probability)
             self._is_provisional &= verdict.hypothesis.fit.contours.cut_off > WHOLE
 
     def fail_to_recognise(self) -> None:
@@ -126,12 +138,13 @@ class Track:
             self._doubt()
 
     def _doubt(self) -> None:
-        self._recognised = replace(self._recognised, probability=min(self.probability, UNRECOGNISED))
+        self._believe(min(self.probability, UNRECOGNISED))
 
-    @property
-    def probability(self) -> float:
-        """With which a search has recognised it, at best."""
-        return self._recognised.probability
+    def _believe(self, probability: float) -> None:
+        """A doubt counts from this very frame."""
+        self.probability = probability
+        if self.sighting:
+            self.sighting = replace(self.sighting, probability=min(self.sighting.probability, self.probability))
 
     @property
     def is_due_for_a_check(self) -> bool:
@@ -223,7 +236,10 @@ class Track:
             surprise=_surprise(fit, prior),
             vagueness=min(prior.information[5, 5] ** -0.5, 0.2),
             decline=max(self._usual - fit.contours.found, 0.0),
-            slack=math.log(100 * fit.model.slack(pose, inverse(fit.information + PREDICTION * prior.information))),
+            dissimilarity=max(-fit.resemblance.as_posed, 0.0) if fit.contours.found < UNQUESTIONED else 0.0,
+            pose_std=math.log(
+                100 * fit.model.pose_std(pose, inverse(fit.information + PREDICTION * prior.information))
+            ),
             separation=fit.appearance.separation[0],
             on_table=fit.support is not None,
         )
@@ -240,10 +256,9 @@ class Track:
                 fit.appearance, model.colour_components, model.centre, fit.lines, pose, fit.sight, LEARNING_RATE
             )
         # Errors persist from frame to frame, so the past counts for little in what is reported.
-        found, probability = estimate(fit, frame, 0.1 * prior.information), probability * self._recognised.probability
+        found, probability = estimate(fit, frame, 0.1 * prior.information), probability * self.probability
         velocity = self._motion.velocity / period if period > 0 else None
-        stated = probability * _pinned_down(fit, found.covariance)
-        sighting = sighting_of(fit, found, frame, stated, self._rotation, self.number, velocity)
+        sighting = sighting_of(fit, found, frame, probability, self._rotation, self.number, velocity)
         if self._recognised.alternatives:
             now_from_then = sighting.camera_from_part @ self._recognised.camera_from_part.inverse()
             others = (
@@ -259,7 +274,7 @@ class Track:
         self.fit, self.lost_for, self._age = fit, 0, self._age + 1
         self._rotation = sighting.camera_from_part.rotation
         self._arm_error = (
-            fit.support.doubted if found.offends_table and fit.support else frame.arm_error or model.arm_error
+            fit.support.doubted if found.contradicts_table and fit.support else frame.arm_error or model.arm_error
         )
         in_doubt = fit.contours.found < FAIR * self._usual or self.probability < SURE
         self._doubted_for = self._doubted_for + 1 if in_doubt else 0
@@ -309,14 +324,14 @@ class Track:
             expected = min(expected, self.fit.contours.found)
         if fit.support:
             up = fit.camera_from_part[:3, :3] @ fit.support.plane[:3]
-            return [] if found > 0.83 * expected else [0 * up, angle * up, -angle * up], []
+            return [] if found > CONTENT_ON_TABLE * expected else [0 * up, angle * up, -angle * up], []
         # A wrong tilt keeps most edges, and the filter would follow it ever further. So even a small drop is suspect.
         # And what is usual may be a wrong tilt itself, so they are tried now and then unless nearly all is found.
         if found > CONTENT * expected and (self._age % RETRY or found > UNQUESTIONED):
             return [], []
         swings = [sense * angle * swing for swing in _loosest_swings(fit) for sense in (1, -1)]
         tilts = [sense * angle * axis for axis in _STILL[:2, :3] for sense in (1, -1)]
-        if found > 0.8 * expected:
+        if found > TILTED * expected:
             return tilts, swings
         turns = [np.zeros(3), *tilts, angle * _STILL[2, :3], -angle * _STILL[2, :3], *(2 * tilt for tilt in tilts)]
         return turns, [*swings, *(2 * swing for swing in swings)]
@@ -337,18 +352,10 @@ def _information(fit: Fit) -> Array:
     return fit.information + spin[:, None] * spin
 
 
-def _pinned_down(fit: Fit, covariance: Array) -> float:
-    """The chance that a pose is near enough to be right. A part that was sure may turn so that its tilt is not."""
-    model, pose = fit.model, fit.camera_from_part
-    pixels = model.diameter * fit.sight.focal / pose[2, 3]
-    loose = LOOSE * max(LARGE / pixels, 1.0) ** 2
-    return 1 / (1 + (model.slack(pose, covariance) / loose) ** 4)
-
-
 def _surprise(fit: Fit, prior: Prior) -> float:
     step = step_between(prior.pose, fit.camera_from_part)
     distance = float(step @ prior.information @ step)
-    return distance / (distance + 60)
+    return distance / (distance + SURPRISING)
 
 
 def _still_from_camera(frame: Frame) -> Array:

@@ -122,10 +122,8 @@ class Tracker:
     def _alternatives(self, track: Track, search: Search) -> list[Hypothesis]:
         """The rivals that a search has listed for a part, fitted again. They need be no look-alikes of it."""
         alternatives = track.sighting.alternatives if track.sighting else ()
-        fits = (
-            search.rough_fit(self._library.models[one.name], one.camera_from_part.matrix, None) for one in alternatives
-        )
-        return [search.hypothesis(fit) for fit in fits]
+        starts = [(self._library.models[one.name], one.camera_from_part.matrix[None]) for one in alternatives]
+        return [search.hypothesis(fit) for start in starts for fit in search.rough_fits_like(track.fit, *start)]
 
     def _look_around(self, search: Search) -> None:
         """Search where a part is wanted, or may have come."""
@@ -162,7 +160,7 @@ class Tracker:
     def _settle(self, search: Search, held: dict[Track, Hypothesis], others: list[Hypothesis]) -> None:
         """Weigh some tracks' own hypotheses against others, and follow what wins."""
         unnamed = set(held)
-        for verdict in decide(others + list(held.values()), least_odds=0.0):
+        for verdict in decide(others + list(held.values())):
             fit = verdict.hypothesis.fit
             there = [track for track in self._held if overlap(track.fit, fit)]
             there += [track for track, own in held.items() if compete(own, verdict.hypothesis)]

@@ -12,11 +12,11 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.finding.explanation import own_edges
-from cell.finding.recognition import COMPONENT
 from cell.inspection.looks import looks_of
 from cell.inspection.sweep import SLOPES, Rays, vote
 from cell.inspection.view import FAR, REACH, View, typical_pixel
 from cell.inspection.witnesses import AROUND, NEAR, Neighbours, Witnesses
+from cell.mixture.components import PIECE
 
 EVERY = 3  # pixels between the edge points that are followed
 MOST_POINTS = 900  # of one view: the strongest
@@ -38,7 +38,7 @@ PRIOR_WEIGHT = 1e3  # of zero, in a mean over the whole part
 def foreign_edges(views: Sequence[View]) -> Witnesses:
     """From views of a part at rest. Each has what the other views say of it, and what they say of its neighbours."""
     pixel, skin = typical_pixel(views), views[0].skin
-    owns = [own_edges(skin.model.contours, v.pose, v.edge_map, COMPONENT * skin.model.resolution, OWN) for v in views]
+    owns = [own_edges(skin.model.contours, v.pose, v.edge_map, PIECE * skin.model.resolution, OWN) for v in views]
     thick = [_thickened(view) for view in views]
     located = [_located(number, views, owns, thick) for number in range(len(views))]
     evidence = {name: np.concatenate([one[name] for one in located]) for name in located[0]}

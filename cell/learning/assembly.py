@@ -9,12 +9,11 @@ from cell.geometry.frame import ArmError
 from cell.geometry.pose import Pose
 from cell.learning.corners import learn_corners
 from cell.learning.grouping import along_strands, find_strands, is_closed, is_ring
-from cell.learning.pieces import PIECE
 from cell.learning.scan import Scan
 from cell.learning.shadows import find_lamps, is_thrown, steady_contrast
 from cell.learning.views import bearings
 from cell.learning.visibility import detection_table, exposure_of, scanned_directions
-from cell.mixture.components import Components
+from cell.mixture.components import PIECE, Components
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
 

@@ -17,7 +17,6 @@ from cell.geometry.vectors import Vector, along, cross, dot, minus, row, set_row
 from cell.learning.pieces import (
     COARSE_BLUR,
     MOST_CANDIDATES,
-    PIECE,
     add_match,
     claim,
     match_one,
@@ -26,6 +25,7 @@ from cell.learning.pieces import (
     solve_piece,
 )
 from cell.learning.views import FREE, TABLE, TAKEN, Views
+from cell.mixture.components import PIECE
 
 PARTNERS = 3  # views in which a ray is followed
 LEAST_PARALLAX = 0.08  # sine of the angle between two sight planes, below which they fix no depth

@@ -13,10 +13,9 @@ from cell.geometry.pose import Pose
 from cell.geometry.raster import unhidden
 from cell.learning.from_mesh import is_among, stable_rests
 from cell.learning.mesh_components import colour_components, outline_components, simplified
-from cell.learning.pieces import PIECE
 from cell.learning.shell import GRAZED
 from cell.learning.surface import SPINS
-from cell.mixture.components import Components
+from cell.mixture.components import PIECE, Components
 from cell.mixture.directions import DIRECTIONS, OPPOSITES
 from cell.mixture.model import Model
 

@@ -20,8 +20,7 @@ from cell.learning.mesh_components import (
     simplified,
 )
 from cell.learning.mesh_symmetry import mesh_symmetry
-from cell.learning.pieces import PIECE
-from cell.mixture.components import Components
+from cell.mixture.components import PIECE, Components
 from cell.mixture.directions import DIRECTIONS, farthest_out
 from cell.mixture.model import Model
 from cell.mixture.symmetry import Symmetry

@@ -56,7 +56,7 @@ def merge_models(first: Model, second: Model) -> Model:
     if first.mesh and second.mesh and not first.from_cad:
         merged = replace(merged, silhouettes=first.silhouettes.joined(second.silhouettes).thinned(MOST_SILHOUETTES))
         return dressed(recarved(merged, [first.mesh, second.mesh], lambda mesh: blended_colours(mesh, [first, second])))
-    return replace(merged, symmetry=find_symmetry(merged))
+    return replace(merged, symmetry=first.symmetry if first.from_cad else find_symmetry(merged))
 
 
 def _merged_edges(first: Model, second: Model) -> Components:

@@ -11,8 +11,8 @@ from cell.cues.likelihood import END_ON, edge_density, project_edge, turn_varian
 from cell.features.edge_map import walk
 from cell.geometry.vectors import Vector, along, dot, perpendiculars, row, set_row, unit, unrotate, viewpoint
 from cell.learning.views import TABLE, TAKEN, Views
+from cell.mixture.components import PIECE
 
-PIECE = 6  # pixels that a component, an edgelet, is long
 EDGE_NOISE = 0.35  # pixels: the standard deviation of an edge point, across its edge
 UNSEEN = -1.0  # the ratio of a component that is outside a picture, or end on
 TURN = 0.02  # radians by which a fitted tangent is off

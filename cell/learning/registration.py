@@ -11,9 +11,8 @@ from cell.core.arrays import Array
 from cell.geometry.pose import Pose
 from cell.learning.edge_pairs import motions_by_pairs
 from cell.learning.grouping import clusters_of, turns_a_corner
-from cell.learning.pieces import PIECE
 from cell.learning.shell import motions_between, shell_of
-from cell.mixture.components import Components
+from cell.mixture.components import PIECE, Components
 from cell.mixture.directions import turned_directions
 from cell.mixture.model import Model
 

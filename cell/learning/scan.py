@@ -15,8 +15,9 @@ from cell.learning.corrections import adjust_views, align_view, edge_shift
 from cell.learning.focus import Focus
 from cell.learning.grouping import central_cluster, find_strands, is_foot, is_within
 from cell.learning.levels import table_plane
-from cell.learning.pieces import PIECE, Matches, Pieces, assign_points, fit_all, fold_view, match_all
+from cell.learning.pieces import Matches, Pieces, assign_points, fit_all, fold_view, match_all
 from cell.learning.views import FREE, KeyViews, angles_between, bearings
+from cell.mixture.components import PIECE
 
 # The poses
 SHARP = 0.25  # pixels that a corrected pose is still off

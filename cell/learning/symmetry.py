@@ -20,6 +20,8 @@ MOST_PROTRUDING = 0.04  # the share of it that may protrude more
 REPEATING = 0.1  # by how much more alike a part must be after a whole fold than after half of one
 UNLUCKY = 0.2  # the share of the folds that may lay a bump on a dent; a true feature spoils half of them or more
 MOST_FOLDS, ROUND = 24, 0
+SAME_TURN = 0.1  # the difference of two rotation matrices' entries within which they are one
+ICOSAHEDRAL = 60  # turns: the largest group that has no main axis
 ANGLE_ERROR = 0.05  # radians, of a turn that registration finds
 ANY_ANGLES = (0.4, 1.0, 1.9, 2.7, 3.6, 4.4, 5.5)  # radians; no part with a few folds fits them all
 
@@ -129,11 +131,12 @@ def symmetry_group(round_or_none: Symmetry, axes: list[tuple[int, Array, Array]]
     generators = [
         turn_about(centre, axis * 2 * math.pi / folds).matrix for folds, axis, _ in sorted(axes, key=lambda a: -a[0])
     ]
-    turns = [np.eye(4)]
+    turns, most_folds = [np.eye(4)], max(folds for folds, _, _ in axes)
+    same = min(SAME_TURN, 2 / most_folds)  # under half of what one fold changes
     for turn in turns:  # the list grows until it is closed
         for generator in generators:
-            if np.abs(np.array(turns) - generator @ turn)[:, :3, :3].max(axis=(1, 2)).min() > 0.1:
+            if np.abs(np.array(turns) - generator @ turn)[:, :3, :3].max(axis=(1, 2)).min() > same:
                 turns.append(generator @ turn)
-        if len(turns) > 60:  # axes that close no group: believe the main one alone
+        if len(turns) > max(ICOSAHEDRAL, 2 * most_folds):  # axes that close no group: believe the main one alone
             return symmetry_group(round_or_none, [max(axes, key=lambda a: a[0])])
     return Symmetry(np.array(turns), None, centre)

@@ -11,8 +11,8 @@ from scipy.spatial import KDTree
 from cell.core.arrays import Array
 from cell.learning.grouping import find_strands
 from cell.learning.levels import counts_within, table_among
-from cell.learning.pieces import PIECE
 from cell.learning.scan import LONG_RUN, ON_TABLE, TABLE_DOUBT, Scan
+from cell.mixture.components import PIECE
 
 SOUND = 25.0  # the evidence of a component that is no chance
 SURVEYED = 6  # views that propose a survey's components

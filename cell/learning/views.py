@@ -6,6 +6,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.core.kernel import inner, kernel
+from cell.cues.likelihood import BLACK_LEVEL
 from cell.features.edge_map import POINT, EdgeMap
 from cell.features.picture import Picture
 from cell.geometry.pose import Pose
@@ -14,7 +15,6 @@ FREE, TABLE, TAKEN = 0, 1, 2  # the bits of `Views.claims`
 MAX_KEY_VIEWS = 64  # bounds the memory, and the time that a view takes
 BOLD_POINTS = 1600  # of a view: few enough to be matched while its pose is far off
 SPARE = 1.4  # times the points of the view that outgrows it, so that the stack is seldom copied
-DARK = 10  # grey levels added to a brightness, so that noise in the dark stays small
 
 
 class Views(NamedTuple):
@@ -137,7 +137,7 @@ def _roomy(stack: Array, used: int, shape: tuple[int, ...], spare: float) -> Arr
 @inner
 def relative_slope(edge: Any) -> float:
     """Contrast over brightness. It is 0 if the brightness is unknown."""
-    return edge.contrast / (edge.brightness + DARK) if edge.brightness else 0.0
+    return edge.contrast / (edge.brightness + BLACK_LEVEL) if edge.brightness else 0.0
 
 
 @kernel

@@ -10,6 +10,8 @@ from cell.core.arrays import Array, Index
 from cell.geometry.pose import Pose
 from cell.mixture.directions import DIRECTIONS, turned_directions
 
+PIECE = 6  # pixels of its scan that an edge component, an edgelet, is long
+
 
 class Components(NamedTuple):
     """One row a component. A piece of edge is stretched along its tangent; a corner has no length, and is round."""

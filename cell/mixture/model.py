@@ -165,7 +165,7 @@ class Model:
         """How many views of its scans looked from about where this camera does."""
         return self.scanned[seen_from(self.centre, camera_from_part)]
 
-    def slack(self, pose: Array, covariance: Array) -> float:
+    def pose_std(self, pose: Array, covariance: Array) -> float:
         """In diameters, the standard deviation of the point of the part that a pose's covariance leaves least sure."""
         return greatest_deviation(pose, covariance, self._landmarks) / self.diameter
 

@@ -65,6 +65,8 @@ def load_fields(path: Path) -> dict[str, Any]:
             "outline_components": _table(arrays, "outline", OutlineComponents.none()),
             "colour_components": _table(arrays, "colour", ColourComponents.none()),
         }
+        if fields["mesh"] and not len(arrays["colour_means"]):
+            raise ValueError("its surface has no colour components")
         if arrays["format_version"] == 2:
             return fields
         return fields | {"silhouettes": _silhouettes(arrays), "other_rests": _checked(arrays, "other_rests", (-1, 4))}

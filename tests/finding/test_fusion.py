@@ -32,6 +32,13 @@ def test_a_part_that_moved_between_views_is_reported_where_it_lies_now(places, s
     assert miss @ np.linalg.solve(sure.base_covariance[:3, :3], miss) < 16
 
 
+def test_a_part_that_shows_from_one_direction_and_not_from_the_others_is_not_sure():
+    bare = [Renderer(seed=view).frame(World([]), VIEWS[view]) for view in range(2)]
+    locator = Locator([known("clamp").model], 0.0)
+    assert locator.locate(frame(2, 0))[0].probability > 0.9
+    assert all(one.probability < 0.9 for one in locator.fuse([*bare, frame(2, 0)]))
+
+
 def test_views_from_one_place_do_not_vouch_for_its_pose():
     (sighting,) = Locator([known("clamp").model], 0.0).fuse([frame(0, 0)] * 3)
     assert sighting.position_uncertainty > 0.003

@@ -3,6 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from manifold3d import Manifold
 from numpy.testing import assert_allclose
 
 from cell.core.errors import InputError
@@ -11,6 +12,7 @@ from cell.geometry.frame import ArmError
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
+from cell_drivers.sim.generate.parts import mesh_of
 from cell_drivers.sim.parts import part
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import World, placed
@@ -131,6 +133,16 @@ def test_em_refines_a_near_pose_and_says_when_the_part_is_not_there():
     assert sighting.probability > 0.95
     assert np.median(list(sighting.matches.values())) > 0.9
     assert locator().refine(frame, "ramp", start).probability < 0.05
+
+
+def test_a_refined_pose_is_not_sure_if_its_half_turn_fits_better():
+    block = Manifold.cube((50, 36, 20), center=True) - Manifold.cube((8, 8, 8), center=True).translate((12, 0, 10))
+    mesh = mesh_of(block, 1e-3).standing()
+    model, (frame, (truth,)) = model_from_mesh(mesh, "block"), on_table([mesh], 5)
+    starts = (truth @ Pose.from_rotvec((0, 0, turn)) @ model.base_from_part for turn in (0, np.pi))
+    right, turned = (Locator([model]).refine(frame, "block", start).probability for start in starts)
+    assert right > 0.9
+    assert turned < 0.5
 
 
 @pytest.mark.parametrize("view", [None, Pose.identity(), Pose.looking_at((0, 0, -1), (0, 0, -2))])

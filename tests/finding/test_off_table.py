@@ -8,6 +8,7 @@ import pytest
 from cell.finding.locator import Locator
 from cell.finding.occlusion import with_occlusion
 from cell.finding.sighting import Sighting
+from cell.finding.tracker import Tracker
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
@@ -43,10 +44,31 @@ def test_more_images_from_one_place_do_not_settle_a_size():
     assert all(one.probability < 0.5 for one in Locator([clamp.model], 0.0).fuse([frame, frame]))
 
 
-def test_two_sizes_that_one_image_cannot_tell_apart_share_the_probability():
+@pytest.mark.parametrize(("scale", "is_sure"), [(0.9, False), (1.1, False), (1.0, True)])
+def test_two_directions_tell_a_raised_part_from_a_copy_of_another_size(scale, is_sure):
+    clamp, raised = known("clamp"), Pose.from_translation((0, 0, 0.015 * is_sure))
+    world = World([Body(Mesh(clamp.mesh.vertices * scale, clamp.mesh.faces), raised)], "plain")
+    frames = [Renderer().frame(world, view) for view in (VIEW, Pose.looking_at((-0.04, -0.1, 0.23), (0, 0, 0.02)))]
+    locator = Locator([clamp.model], 0.0)
+    assert all(one.probability < 0.5 for one in locator.locate(frames[0]))
+    assert any(one.probability > 0.5 for one in locator.fuse(frames)) == is_sure
+
+
+def test_a_tracker_does_not_grow_sure_of_a_size_by_looking_again():
+    clamp = known("clamp")
+    frame, _ = on_table([Mesh(clamp.mesh.vertices * 0.9, clamp.mesh.faces)], 3)
+    tracker = Tracker([clamp.model], 0.0)
+    sightings = [one for k in range(10) for one in tracker.update(replace(frame, time=k / 30))]
+    assert sightings
+    assert max(one.probability for one in sightings) < 0.5
+
+
+@pytest.mark.parametrize("images", [1, 2])
+def test_two_sizes_that_one_image_cannot_tell_apart_share_the_probability(images):
     large = part("ramp")
     models = [model_from_mesh(replace(large, vertices=large.vertices * scale), str(scale)) for scale in (1, 0.76)]
-    (sighting,) = Locator(models, distances=(0.1, 0.4)).locate(in_air(large, 0)[0])
+    locator, frame = Locator(models, distances=(0.1, 0.4)), replace(in_air(large, 0)[0], base_from_camera=VIEW)
+    (sighting,) = locator.locate(frame) if images == 1 else locator.fuse([frame] * images)
     assert sighting.probability < 0.7
     assert {sighting.name, *(other.name for other in sighting.alternatives)} == {"1", "0.76"}
 

@@ -106,6 +106,6 @@ def test_what_comes_back_and_is_not_recognised_is_not_sure(monkeypatch):
     there, covered = (camera.frame(World(bodies), view) for bodies in ([placed("key")], []))
     assert [len(tracker.update(frame)) for frame in (there, there, covered)] == [1, 1, 0]
     with monkeypatch.context() as patch:
-        patch.setattr("cell.finding.tracker.decide", lambda hypotheses, least_odds: [])
-        assert [tracker.update(there) for _ in range(2)][-1][0].probability <= 0.5
+        patch.setattr("cell.finding.tracker.decide", lambda hypotheses: [])
+        assert all(tracker.update(there)[0].probability <= 0.5 for _ in range(2))
     assert [tracker.update(there) for _ in range(8)][-1][0].probability > 0.9

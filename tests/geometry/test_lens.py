@@ -40,5 +40,5 @@ def test_what_cannot_be_seen_is_nan():
 
 
 def test_a_picture_must_fit_its_lens():
-    with pytest.raises(InputError, match="calibrated at 640×480"):
+    with pytest.raises(InputError, match="intrinsics are for 640×480"):
         Frame(np.zeros((240, 320), np.uint8), lens=Lens(640, 480, 600, 600, 320, 240))

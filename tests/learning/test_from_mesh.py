@@ -9,6 +9,7 @@ from cell.geometry.pose import Pose
 from cell.geometry.raster import unhidden
 from cell.learning.from_mesh import model_from_mesh, stable_rests
 from cell.learning.mesh_symmetry import mesh_symmetry
+from cell.learning.symmetry import symmetry_group
 from cell.mixture.symmetry import Symmetry
 from tests.solids import BLUE, bean, coloured, model_of
 
@@ -37,6 +38,12 @@ def with_a_stud():
 def test_a_mesh_s_symmetry_is_found_however_it_lies(solid, turns, is_round):
     symmetry = mesh_symmetry(anyhow(solid))
     assert (len(symmetry.turns), symmetry.axis is not None) == (turns, is_round)
+
+
+@pytest.mark.parametrize("teeth", [7, 31, 48, 60])
+def test_a_gear_s_turns_and_its_flip_make_a_whole_group(teeth):
+    x, _, z = np.eye(3)
+    assert len(symmetry_group(Symmetry(), [(teeth, z, 0 * z), (2, x, 0 * x)]).turns) == 2 * teeth
 
 
 def test_colours_break_a_symmetry():

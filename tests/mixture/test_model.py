@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from cell.core.errors import InputError
 from cell.finding.locator import Locator
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
+from cell.mixture.surface import ColourComponents
 from cell_drivers.sim.parts import part
 from tests.scenes import on_table
 
@@ -74,6 +76,12 @@ def test_arrays_that_do_not_fit_are_named(tmp_path, key, value):
     with np.load(STORED) as stored:
         np.savez(tmp_path / "bad.npz", **{**stored, key: value})
     with pytest.raises(InputError, match="damaged"):
+        Model.load(tmp_path / "bad.npz")
+
+
+def test_a_surface_without_colour_components_is_damaged(tmp_path):
+    replace(Model.load(PAWN), colour_components=ColourComponents.none()).save(tmp_path / "bad.npz")
+    with pytest.raises(InputError, match="no colour components"):
         Model.load(tmp_path / "bad.npz")
 
 

@@ -19,24 +19,24 @@ JUDGES = {  # names, and vetoes
     "rivals": (Dispute._fields, 0),
     "scanned_rivals": (Dispute._fields, 0),
     "answering": (ANSWER_EVIDENCE, 2),
-    "flaws": (("stark",), 0),
+    "flaws": (("mismatch",), 0),
     "fusing": (Agreement._fields, 0),
     "tracking": (TRACK_EVIDENCE, 1),
 }
 FOR = """
-    found found_loosely clarity outer_found inner_found weakest_side rim_inside colours_agree hues_agree shading
+    found found_loosely clarity outer_found inner_found weakest_side rim_inside colours_agree hues_agree
     familiar explained seating disputed_found clearly_found odds lead colours best_view other_views_for likelihood
-    amount outer_share colours_within colours_inside plain_within plain_inside weaker relief relief_amount
-    regions
+    amount outer_share colours_within colours_inside plain_within plain_inside weaker relief regions
+    as_posed as_drawn matched
 """
 AGAINST = """
     misfit outer_missing inner_missing missing_patch missing_feature rim_outside spill_patch gap_patch cut_off
-    colours_differ hues_differ mottling motley slack strain running_on foreign foreign_patch unlearned unlearned_patch
-    disputed_missing clearly_missing other_views_against surprise vagueness decline colours_outside plain_outside
-    thinness clash conflict stark blending guessed_rest
+    colours_differ hues_differ chroma_scatter pose_std table_misfit running_on foreign foreign_patch
+    unlearned unlearned_patch disputed_missing clearly_missing other_views_against surprise vagueness decline
+    colours_outside plain_outside dissimilarity thinness clash conflict mismatch overflow guessed_rest
 """
 PENALTY, RIVALS_PENALTY = 5.0, 20.0  # on the squared weights of standardised evidence; rivals come many to a part
-UNFORESEEN, STARKEST = 0.12, 10.0  # such twins for each right answer, and the greatest of their flaws
+UNFORESEEN, WORST_MISMATCH = 0.12, 10.0  # such twins for each right answer, and the greatest of their flaws
 SLIGHT_PENALTY = 0.02  # on the log odds of other judges
 RARE_PENALTY = 2.0  # on those that only a few cases determine
 
@@ -80,9 +80,9 @@ def fitted(question, rows):
 def with_unforeseen(answers):
     """The rows of `flaws`. Generated twins differ by little, but a real one may differ by any amount."""
     answers = np.array(answers, float)
-    right = answers[answers[:, 0] == 1, 2 + ANSWER_EVIDENCE.index("stark")]
-    twins = np.random.default_rng(0).uniform(0, STARKEST, len(right))
-    return [(1, 1, stark) for stark in right[right > 0]] + [(0, UNFORESEEN, stark) for stark in twins]
+    right = answers[answers[:, 0] == 1, 2 + ANSWER_EVIDENCE.index("mismatch")]
+    twins = np.random.default_rng(0).uniform(0, WORST_MISMATCH, len(right))
+    return [(1, 1, mismatch) for mismatch in right[right > 0]] + [(0, UNFORESEEN, mismatch) for mismatch in twins]
 
 
 def _penalty(question, name):

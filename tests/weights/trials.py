@@ -19,10 +19,10 @@ from cell.finding.recognition import (
     rivalry,
     weigh,
 )
-from cell.finding.reporting import estimate, sighting_of
+from cell.finding.reporting import LARGE, estimate, sighting_of
 from cell.finding.search import Search
 from cell.finding.sifting import Sieve
-from cell.finding.track import LARGE, Track
+from cell.finding.track import Track
 from cell.geometry.pose import Pose
 from tests.weights.fitting import JUDGES
 
@@ -214,7 +214,7 @@ class Trial:
             for one in view.placed
             if part in (one.part, one.stands_for)
         ]
-        gaps = np.min([np.ones(len(poses))] + [_gaps_in_image(model, poses, truth) for truth in truths], axis=0)
+        gaps = np.min([np.ones(len(poses))] + [gaps_in_image(model, poses, truth) for truth in truths], axis=0)
         right, kept = gaps < 0.08, self.random.random(len(poses)) < KEPT[question]
         rows = np.column_stack([right, np.where(right, 0.05, 0.015 / KEPT[question]), glimpses])
         self.tally.rows[question] += rows[right | (kept & (gaps > 0.15))].tolist()
@@ -258,15 +258,15 @@ class Trial:
         for verdict in verdicts:
             fit = verdict.hypothesis.fit
             placed, distance = self._answered(fit, view), np.nan
+            sighting = sighting_of(fit, estimate(fit, search.frame), search.frame, verdict.probability)
             if placed:
-                sighting = sighting_of(fit, estimate(fit, search.frame), search.frame, verdict.probability)
                 part, solid_from_part = self.known[fit.model]
                 pose = sighting.camera_from_part
                 truth = part.symmetry.nearest(placed.camera_from_solid, (pose @ solid_from_part.inverse()).rotation)
                 step = pose.step_to(truth @ solid_from_part)
-                distance, given[placed] = step @ np.linalg.solve(sighting.covariance, step), verdict.probability
+                distance, given[placed] = step @ np.linalg.solve(sighting.covariance, step), sighting.probability
             is_twin = not placed and self._is_twin(fit, view)
-            self.tally.answers.append((verdict.probability, placed is not None, distance, is_twin))
+            self.tally.answers.append((sighting.probability, placed is not None, distance, is_twin))
         for placed in view.placed:
             for model, (part, solid_from_part) in self.known.items():
                 pose = (placed.camera_from_solid @ solid_from_part).matrix
@@ -322,7 +322,7 @@ def _started_at(search, model, pose):
     return search.hypothesis(search.rough_fit(model, pose, search.support(model, plane)))
 
 
-def _gaps_in_image(model, poses, truth):
+def gaps_in_image(model, poses, truth):
     """In diameters, with an error of distance counted only by the change of size."""
     centres, moved = model.centre_at(poses), poses.copy()
     factors = np.abs(model.centre_at(truth)[2] / centres[:, 2])
