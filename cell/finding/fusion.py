@@ -154,9 +154,10 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
     first = thing.first.hypothesis
     is_true_to_size = has_parallax and abs(_triangulated_size(plain) - 1) < TRUE_TO_SIZE * abs(first.size_on_table - 1)
     ceiling = 1.0 if is_true_to_size else first.ceiling
-    # What shows from one direction and not from another is hidden there, or no part.
+    # A camera that was moved to see it again, and did not, leaves a doubt. Another camera may just be blocked.
+    again = [frame for _, frame in looks if frame.camera == searches[thing.first.view].frame.camera]
     showing = [frame for one, frame in looks if one.odds > ABSENT]
-    if second_direction([frame for _, frame in looks], centre) and not second_direction(showing, centre):
+    if second_direction(again, centre) and not second_direction(showing, centre):
         ceiling = min(ceiling, UNCONFIRMED)
     # Where no camera's latest view shows anything of the kind, the part is hidden, or has been taken away.
     if thing.is_gone or max(latest.values()) <= GONE:

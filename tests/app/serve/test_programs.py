@@ -8,6 +8,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from cell.app.main import run
+from cell.app.serve.protocol import Status
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 from cell.runs.formats.vendors import pose_format
@@ -21,6 +22,7 @@ from tests.scenes import drawn
 from tests.test_manual import ROOT, blocks
 
 SPOT = np.array([0.18, 0.0, 0.01])
+OVER = SPOT + np.array([0.05, 0.02, 0.18])
 
 
 def own_robot(**camera):
@@ -41,7 +43,7 @@ def taught(tmp_path_factory):
     camera_from_flange = settings.camera.rough_flange_from_camera.inverse()
     with served(settings, folder, record=True) as (service, port), Robot(port) as robot:
         robot.do("format ur")
-        above = Pose.looking_at(SPOT + np.array([0.05, 0.02, 0.18]), SPOT) @ camera_from_flange
+        above = Pose.looking_at(OVER, SPOT) @ camera_from_flange
         assert robot.ask("locate", above)[0] == -2
         assert "not calibrated" in robot.text("why")
 
@@ -73,7 +75,11 @@ def test_a_program_gets_from_calibration_to_a_grasp_pose_in_its_makers_format(ta
     wanted = service.rig.simulation.base_from_part("clamp") @ part_from_grip
     with Robot(port, maker) as robot:
         robot.do(f"format {maker}")
-        assert robot.do("locate", above)[0] == 1
+        status, count, *_ = robot.ask("locate", above)
+        if status == Status.UNSURE:  # as the manual says to
+            aside = Pose.looking_at(SPOT + np.array([-0.04, -0.04, 0.18]), SPOT) @ Pose.looking_at(OVER, SPOT).inverse()
+            status, count, *_ = robot.ask("look", aside @ above)
+        assert (status, count) == (Status.DONE, 1)
         assert robot.text("name") == "clamp"
         for request in ("grasp", "mark top"):
             grip = robot.do(request)[1]
