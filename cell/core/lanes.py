@@ -1,4 +1,4 @@
-"""The three innermost loops of finding, as vector instructions, which numba does not find for them by itself."""
+"""The two innermost loops of finding, as vector instructions, which numba does not find for them by itself."""
 
 from typing import Any
 
@@ -9,7 +9,6 @@ from numba.extending import intrinsic
 
 LANES = 64
 CLEAR = 8  # pixels
-FLOATS, PLACES = 16, 5  # lanes of float32, and how many such sums stay in registers
 GROUP = 8  # bytes of at most 31 add up within a byte
 
 
@@ -71,7 +70,8 @@ def bilinear(typing_context: Any, pixels: Any, u: Any, v: Any, channels: Any) ->
             return builder.shuffle_vector(vector, vector, ir.VectorType(ir.IntType(32), len(chosen))(chosen))
 
         def blend(near: Any, far: Any, place: Any, whole: Any) -> Any:
-            share = _spread(builder, builder.fsub(place, builder.sitofp(whole, single)), near.type)
+            share = builder.insert_element(near, builder.fsub(place, builder.sitofp(whole, single)), index(0))
+            share = lanes(share, [0] * near.type.count)
             return builder.fadd(
                 near, builder.fmul(share, builder.fsub(far, near), flags=["contract"]), flags=["contract"]
             )
@@ -83,37 +83,3 @@ def bilinear(typing_context: Any, pixels: Any, u: Any, v: Any, channels: Any) ->
         )
 
     return types.UniTuple(types.float32, 3)(pixels, types.float32, types.float32, channels), generate
-
-
-@intrinsic
-def multiply_add(typing_context: Any, sums: Any, flat: Any, start: Any, step: Any, weights: Any) -> Any:
-    """In a kernel: `sums[p] += Σ flat[start + p * step + k] * weights[k]` for p below PLACES.
-
-    All three are contiguous float32. The rows of `sums` and of `weights` are FLOATS long.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        out, source, factors = (
-            context.make_array(signature.args[k])(context, builder, arguments[k]) for k in (0, 1, 4)
-        )
-        floats, index = ir.VectorType(ir.FloatType(), FLOATS), ir.IntType(64)
-        out_rows, factor_rows = (builder.bitcast(array.data, floats.as_pointer()) for array in (out, factors))
-        places = [builder.gep(out_rows, [index(p)]) for p in range(PLACES)]
-        totals = [cgutils.alloca_once_value(builder, builder.load(place, align=4)) for place in places]
-        starts = [builder.add(arguments[2], builder.mul(arguments[3], index(p))) for p in range(PLACES)]
-        with cgutils.for_range(builder, builder.extract_value(factors.shape, 0)) as loop:
-            factor = builder.load(builder.gep(factor_rows, [loop.index]), align=4)
-            for first, total in zip(starts, totals, strict=True):
-                value = builder.load(builder.gep(source.data, [builder.add(first, loop.index)]))
-                product = builder.fmul(_spread(builder, value, floats), factor, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
-        for place, total in zip(places, totals, strict=True):
-            builder.store(builder.load(total), place, align=4)
-
-    return types.void(sums, flat, types.int64, types.int64, weights), generate
-
-
-def _spread(builder: Any, value: Any, vector: Any) -> Any:
-    """One value in every lane."""
-    first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))

@@ -10,7 +10,7 @@ from cell.core.kernel import inner, kernel
 from cell.cues.appearance import membership
 from cell.cues.contours import choose
 from cell.cues.lines import UNSEEN, aim
-from cell.cues.overlay import BESIDE, SIDE, Rendering, place_on, ray_at
+from cell.cues.shading import Rendering
 from cell.features.edge_map import EdgeMap, walk
 from cell.finding.evidence import WHOLE, saturated, sureness
 from cell.geometry.raster import in_perspective, rasterise
@@ -157,12 +157,12 @@ def region_in_dispute(mine: Rendering, theirs: Rendering, histograms: Array) -> 
 
     It is a share of the whole area. A handle or a leg has few edges to its name, but it has the part's colour.
     """
-    total, area = 0.0, 1.0
-    for y, x in np.ndindex(SIDE, SIDE):
+    total, area, (rows, columns) = 0.0, 1.0, theirs.faces.shape
+    for y, x in np.ndindex(mine.faces.shape):
         if mine.faces[y, x] >= 0:
-            column, line = place_on(theirs.grid, ray_at(mine.grid, x, y))
-            across, down = int(min(max(column, 0), SIDE - 2)), int(min(max(line, 0), SIDE - 2))
-            is_disputed = (theirs.faces[down : down + 2, across : across + 2] == BESIDE).all()
-            total += membership(histograms, row(mine.seen, y * SIDE + x)) if is_disputed else 0.0
+            across = int(min(max((mine.left + x * mine.cell - theirs.left) / theirs.cell, 0), columns - 2))
+            down = int(min(max((mine.top + y * mine.cell - theirs.top) / theirs.cell, 0), rows - 2))
+            is_disputed = theirs.faces[down : down + 2, across : across + 2].max() < 0
+            total += membership(histograms, row(mine.seen, y * mine.faces.shape[1] + x)) if is_disputed else 0.0
             area += 1
     return total / area

@@ -13,8 +13,7 @@ from cell.core.arrays import Array
 from cell.cues.appearance import Appearance, first_appearance
 from cell.cues.colours import sample_colours
 from cell.cues.lines import OUTLINE, observed_information, scatter
-from cell.cues.overlay import Rendering, can_render, render
-from cell.cues.resemblance import Resemblance, resemblance_of_each
+from cell.cues.shading import NO_SHADING, Rendering, ShadingEvidence, can_render, compare, render
 from cell.cues.sight import Sight
 from cell.estimation.linear import inverse
 from cell.estimation.priors import near
@@ -59,7 +58,7 @@ class Setting(NamedTuple):
     """log(1 + χ²) of its floating or leaning, if it is taken to rest on the table."""
 
 
-FIT_EVIDENCE = ContourEvidence._fields + ColourEvidence._fields + Resemblance._fields + Setting._fields
+FIT_EVIDENCE = ContourEvidence._fields + ColourEvidence._fields + ShadingEvidence._fields + Setting._fields
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,9 +112,9 @@ class Fit:
         return render(facets, pose, self.sight) if can_render(facets, pose) else None
 
     @cached_property
-    def resemblance(self) -> Resemblance:
+    def shading(self) -> ShadingEvidence:
         """What its surface says."""
-        return Resemblance(*resemblance_of_each(self.model.facets, self.camera_from_part[None], self.sight)[0])
+        return compare(self.model.facets, self.rendering) if self.rendering else NO_SHADING
 
     @cached_property
     def setting(self) -> Setting:
@@ -151,7 +150,7 @@ class Fit:
     @cached_property
     def evidence(self) -> tuple[float, ...]:
         """All that is quick to gather, as FIT_EVIDENCE names it."""
-        return *self.contours, *self.colours, *self.resemblance, *self.setting
+        return *self.contours, *self.colours, *self.shading, *self.setting
 
     @cached_property
     def promise(self) -> float:

@@ -16,7 +16,6 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.likelihood import chance
-from cell.cues.resemblance import Resemblance
 from cell.features.edge_map import EdgeMap
 from cell.finding.conflict import conflict_of
 from cell.finding.explanation import explain, in_dispute, own_edges, region_in_dispute, silhouette_of
@@ -76,12 +75,9 @@ class Dispute(NamedTuple):
     colours: float
     regions: float
     """As `region_in_dispute` gives it, under a square root."""
-    as_posed: float
-    as_drawn: float
-    matched: float
-    overflow: float
     relief: float
-    """These five are as in `Resemblance`."""
+    shading: float
+    """As in `ShadingEvidence`."""
 
 
 class Blemishes(NamedTuple):
@@ -182,14 +178,15 @@ def weigh(fit: Fit, edge_map: EdgeMap) -> Hypothesis:
 def dispute(first: Hypothesis, second: Hypothesis) -> Dispute:
     """What both expect says nothing, however well it is found."""
     both = [(one, other) for one, other in zip(first.looks, second.looks, strict=True) if one and other]
-    amounts, resemblance = np.zeros((2, 2)), np.zeros(len(Resemblance._fields))
-    colours = regions = 0.0
+    amounts = np.zeros((2, 2))
+    colours = regions = relief = shading = 0.0
     for one, other in both:
         amounts += [_disputed(one, other), _disputed(other, one)]
         colours += one.colours.colours_agree - one.colours.colours_differ
         colours -= other.colours.colours_agree - other.colours.colours_differ
         if one.rendering and other.rendering:
-            resemblance += np.subtract(one.resemblance, other.resemblance)
+            relief += one.shading.relief - other.shading.relief
+            shading += one.shading.shading - other.shading.shading
             for histograms in (one.appearance.histograms, other.appearance.histograms):  # each vouches for itself
                 regions += region_in_dispute(one.rendering, other.rendering, histograms) / 2
                 regions -= region_in_dispute(other.rendering, one.rendering, histograms) / 2
@@ -206,7 +203,8 @@ def dispute(first: Hypothesis, second: Hypothesis) -> Dispute:
         odds=first.odds - second.odds,
         colours=colours / views,
         regions=regions / math.sqrt(abs(regions) + SLIVER),
-        **dict(zip(Resemblance._fields, resemblance / math.sqrt(views), strict=True)),
+        relief=relief / math.sqrt(views),
+        shading=shading / math.sqrt(views),
     )
 
 

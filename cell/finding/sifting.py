@@ -10,7 +10,7 @@ import numpy as np
 
 from cell.core.arrays import Array
 from cell.cues.candidates import ColouredMap, flanks_of
-from cell.cues.resemblance import Resemblance, resemblance_of_each
+from cell.cues.shading import ShadingEvidence, shading_of_each
 from cell.cues.sight import Sight
 from cell.features.edge_map import EdgeMap
 from cell.finding.lookalikes import flipped, mirrored, nudged, spun
@@ -26,14 +26,14 @@ ALIKE = 0.06  # diameters within which screened poses would end as one
 PARENT_COST = 14  # places on the shortlist for which there is one parent
 SPINS = 18  # about the axis of a nearly round part
 HOPELESS, HOPELESS_ON_TABLE = -8.0, -5.0  # log odds of a screened pose that is not worth more work
-WORTH_RENDERING = -3.5  # log odds of a screened pose, from which its surface is weighed too
+WORTH_RENDERING = -5.5  # log odds of a screened pose, from which its shading is weighed too
 LIKE_ODDS = 1.5  # log odds
 GENERATIONS, CHILDREN = 3, 7  # of the random search
 # In 6-DoF, with radii in cells of the fine templates. Each look starts nearer than the last, so it can be sharper.
 FIRST_LOOK = Screening(lines=40, radius=0.5, sigma=1.3, rough=True)
 SECOND_LOOK = Screening(lines=64, radius=0.35, sigma=0.9, rough=False)
 LOOK_AT_CHILDREN = SECOND_LOOK._replace(radius=0.3)
-SIFTING_EVIDENCE = Glimpse._fields + Resemblance._fields
+SIFTING_EVIDENCE = Glimpse._fields + ShadingEvidence._fields
 
 
 @dataclass(frozen=True)
@@ -131,8 +131,8 @@ class Sieve:
         return odds
 
     def rendered(self, model: Model, poses: Array, glimpses: Array) -> Array:
-        """The evidence of screened poses, with that of their surface."""
-        return np.hstack([glimpses, resemblance_of_each(model.facets, poses, self._sight)])
+        """The evidence of screened poses, with that of their shading."""
+        return np.hstack([glimpses, shading_of_each(model.facets, poses, self._sight)])
 
     def glimpses(self, model: Model, poses: Array, information: Array, plan: Screening) -> Array:
         """Improve poses in place, and return their evidence."""

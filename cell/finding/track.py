@@ -72,8 +72,6 @@ class Continuity(NamedTuple):
     """Radians by which the prediction may have been turned."""
     decline: float
     """By how much less of the contour is found than usual."""
-    dissimilarity: float
-    """The surface cue's log odds against the pose, if they are against it. A fit that is nearly whole is not asked."""
     pose_std: float
     separation: float
     on_table: float
@@ -236,7 +234,6 @@ class Track:
             surprise=_surprise(fit, prior),
             vagueness=min(prior.information[5, 5] ** -0.5, 0.2),
             decline=max(self._usual - fit.contours.found, 0.0),
-            dissimilarity=max(-fit.resemblance.as_posed, 0.0) if fit.contours.found < UNQUESTIONED else 0.0,
             pose_std=math.log(
                 100 * fit.model.pose_std(pose, inverse(fit.information + PREDICTION * prior.information))
             ),

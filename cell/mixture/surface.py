@@ -12,10 +12,9 @@ from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.geometry.vectors import Vector, cross, dot
 from cell.mixture.components import Components
-from cell.mixture.directions import DIRECTIONS, farthest_out, turned_directions
+from cell.mixture.directions import DIRECTIONS, turned_directions
 
 AZIMUTHS = 32
-EXTREMES = 100  # directions in which the farthest vertices stand for the convex hull
 LUMA = np.array([0.114, 0.587, 0.299], np.float32)  # the shares of blue, green and red
 DARK = 30.0  # grey levels added to a luma, since black has no hue and no contrast
 BROKEN_EDGE = 3.0  # times a drawing's spread, for a crease between two lit faces: real ones are rounded
@@ -115,23 +114,16 @@ class Facets(NamedTuple):
     normals: Array
     albedos: Array
     """Of each face, relative to the mean."""
-    colours: Array
-    """(M, 3) blue, green and red; empty if they are unknown."""
-    extremes: Array
-    """The few vertices that reach farthest."""
 
     @classmethod
     def of(cls, mesh: Mesh | None, carved: bool) -> Facets:
         """A carved surface is rough, so its normals are evened."""
-        none = np.empty((0, 3))
         if mesh is None:
-            return cls(none, np.empty((0, 3), np.int64), none, np.empty(0), none, none)
-        colours = none if mesh.colours is None else mesh.colours[mesh.faces].mean(axis=1)
-        albedos = colours @ LUMA + DARK if len(colours) else np.ones(len(mesh.faces))
-        albedos /= np.average(albedos, weights=mesh.areas)
+            return cls(np.empty((0, 3)), np.empty((0, 3), np.int64), np.empty((0, 3)), np.empty(0))
+        albedos = np.ones(len(mesh.faces)) if mesh.colours is None else (mesh.colours @ LUMA)[mesh.faces].mean(1) + DARK
         normals = mesh.vertex_normals[mesh.faces].mean(axis=1) if carved else mesh.normals
         vertices, faces = np.ascontiguousarray(mesh.vertices, float), np.ascontiguousarray(mesh.faces, np.int64)
-        return cls(vertices, faces, np.ascontiguousarray(normals), albedos, colours, farthest_out(vertices, EXTREMES))
+        return cls(vertices, faces, np.ascontiguousarray(normals), albedos / np.average(albedos, weights=mesh.areas))
 
 
 @inner

@@ -35,6 +35,7 @@ from cell_drivers.sim.parts import part
 PARTS = ("clamp", "key")
 SPREAD = 0.04  # metres either way from the middle of the work area
 HEAP_AREA = {"size_mm": (170, 200)}
+TRAY = (150, 130)  # mm: two rows of clamps, with room for the open jaws beside each
 FAULTS = ("stop", "unplugged", "C3", "slip")  # C3 freezes the camera
 LONGEST_CARRY, LAST_MOMENT = 8.0, 0.005  # seconds; and metres over the table
 SCRATCH = TemporaryDirectory()
@@ -128,8 +129,8 @@ def scatter(station, random, count, on_top):
 def heap(settings, models, trials, on_top=0):
     x, _ = settings.work_area.centre_mm
     trays = {
-        side: {"centre_mm": (x - 85, y), "size_mm": (150, 110), "rim_mm": 12}
-        for side, y in zip(PARTS, (175, -175), strict=True)
+        side: {"centre_mm": (x - 85, y), "size_mm": TRAY, "rim_mm": 12}
+        for side, y in zip(PARTS, (185, -185), strict=True)
     }
     settings, outcomes = (
         settings.changed(places=trays, work_area=HEAP_AREA | {"tallest_part_mm": 40 + 10 * on_top}),

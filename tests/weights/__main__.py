@@ -1,10 +1,9 @@
 """Fit the verification weights on generated parts and scenes, and report their reliability on others.
 
-    python -m tests.weights [--network 134] [--libraries 40] [--rounds 2] [--held-out 20]
+    python -m tests.weights [--libraries 60] [--held-out 20] [--rounds 2]
 
-First the network of the surface cue is fitted, which needs the `fit` extra, 16 GB and about an hour. Then the judges
-are, on other parts. What the search passes from stage to stage depends on the weights, so each round starts from the
-last one's. With `--network 0 --rounds 0`, the files are only tested.
+What the search passes from stage to stage depends on the weights, so each round starts from the last one's. With no
+rounds, the file is only tested.
 """
 
 import argparse
@@ -18,7 +17,6 @@ import numpy as np
 
 from cell.core.files import atomic_write
 from cell.finding.verification import WEIGHTS
-from tests.weights.examples import examples_of
 from tests.weights.fitting import JUDGES, fitted, with_unforeseen
 from tests.weights.worker import HELD_OUT, tally_of
 
@@ -26,20 +24,9 @@ BINS = (0.3, 0.5, 0.7, 0.9, 0.99, 1.0001)
 REGION_95 = 12.59  # χ² of six degrees of freedom
 
 
-def in_fresh_processes(work, seeds):
-    """They read the latest weights."""
-    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        yield from pool.map(work, seeds)
-
-
 def tallies_of(seeds):
-    return list(in_fresh_processes(tally_of, seeds))
-
-
-def fit_network(libraries):
-    from tests.weights import network  # only this needs PyTorch
-
-    network.save(network.fitted(list(in_fresh_processes(examples_of, range(libraries)))))
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:  # fresh processes read the new weights
+        return list(pool.map(tally_of, seeds))
 
 
 def save(tallies):
@@ -72,14 +59,11 @@ def report(title, tallies):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--network", type=int, default=134, help="libraries of six parts to fit the network on")
     parser.add_argument("--libraries", type=int, default=40, help="of three or four parts each, to fit on")
     parser.add_argument("--held-out", type=int, default=20, help="libraries to report on")
     parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     count = arguments.libraries
-    if arguments.network:
-        fit_network(arguments.network)
     for _ in range(arguments.rounds):
         save(tallies_of([*range(count), *range(6 * count, 7 * count, 6)]))  # and a sixth as many more plain ones
     report("Held out", tallies_of(range(HELD_OUT, HELD_OUT + arguments.held_out)))

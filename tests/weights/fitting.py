@@ -24,16 +24,16 @@ JUDGES = {  # names, and vetoes
     "tracking": (TRACK_EVIDENCE, 1),
 }
 FOR = """
-    found found_loosely clarity outer_found inner_found weakest_side rim_inside colours_agree hues_agree
+    found found_loosely clarity outer_found inner_found weakest_side rim_inside colours_agree hues_agree shading
     familiar explained seating disputed_found clearly_found odds lead colours best_view other_views_for likelihood
-    amount outer_share colours_within colours_inside plain_within plain_inside weaker relief regions
-    as_posed as_drawn matched
+    amount outer_share colours_within colours_inside plain_within plain_inside weaker relief relief_amount
+    regions
 """
 AGAINST = """
     misfit outer_missing inner_missing missing_patch missing_feature rim_outside spill_patch gap_patch cut_off
-    colours_differ hues_differ chroma_scatter pose_std table_misfit running_on foreign foreign_patch
+    colours_differ hues_differ mottling chroma_scatter pose_std table_misfit running_on foreign foreign_patch
     unlearned unlearned_patch disputed_missing clearly_missing other_views_against surprise vagueness decline
-    colours_outside plain_outside dissimilarity thinness clash conflict mismatch overflow guessed_rest
+    colours_outside plain_outside thinness clash conflict mismatch blending guessed_rest
 """
 PENALTY, RIVALS_PENALTY = 5.0, 20.0  # on the squared weights of standardised evidence; rivals come many to a part
 UNFORESEEN, WORST_MISMATCH = 0.12, 10.0  # such twins for each right answer, and the greatest of their flaws

@@ -214,7 +214,7 @@ class Trial:
             for one in view.placed
             if part in (one.part, one.stands_for)
         ]
-        gaps = np.min([np.ones(len(poses))] + [gaps_in_image(model, poses, truth) for truth in truths], axis=0)
+        gaps = np.min([np.ones(len(poses))] + [_gaps_in_image(model, poses, truth) for truth in truths], axis=0)
         right, kept = gaps < 0.08, self.random.random(len(poses)) < KEPT[question]
         rows = np.column_stack([right, np.where(right, 0.05, 0.015 / KEPT[question]), glimpses])
         self.tally.rows[question] += rows[right | (kept & (gaps > 0.15))].tolist()
@@ -322,7 +322,7 @@ def _started_at(search, model, pose):
     return search.hypothesis(search.rough_fit(model, pose, search.support(model, plane)))
 
 
-def gaps_in_image(model, poses, truth):
+def _gaps_in_image(model, poses, truth):
     """In diameters, with an error of distance counted only by the change of size."""
     centres, moved = model.centre_at(poses), poses.copy()
     factors = np.abs(model.centre_at(truth)[2] / centres[:, 2])

@@ -1,4 +1,4 @@
-"""The overlay and the surface cue, on plain scenes unlike those that the network was fitted on."""
+"""The shading cue, on images whose light is not the one that it assumes."""
 
 from dataclasses import replace
 
@@ -7,8 +7,7 @@ import pytest
 import trimesh
 
 from cell.cues.appearance import BINS, colour_of
-from cell.cues.overlay import BESIDE, BORDER, COVERED, LIT, LUMA, MEMBERSHIP, SIDE, UNSHOWN, overlays_of, render
-from cell.cues.resemblance import Resemblance, resemblance_of_each
+from cell.cues.shading import BESIDE, UNSHOWN, ShadingEvidence, render, shading_of_each
 from cell.cues.sight import Sight
 from cell.features.picture import Picture
 from cell.finding.explanation import region_in_dispute
@@ -30,45 +29,22 @@ def dented():
 
 
 def judged(mesh, frame, *poses):
-    rows = resemblance_of_each(Facets.of(mesh, False), np.array([p.matrix for p in poses]), Sight.of(Picture.of(frame)))
-    return [Resemblance(*row) for row in rows]
+    rows = shading_of_each(Facets.of(mesh, False), np.array([p.matrix for p in poses]), Sight.of(Picture.of(frame)))
+    return [ShadingEvidence(*row) for row in rows]
 
 
 @pytest.mark.parametrize("lamp", np.linspace(0, 5, 4))
 def test_a_hollow_tells_two_poses_with_one_outline_apart_in_any_light(lamp):
     world = World([placed(dented())], "plain", light=(0.6 * np.cos(lamp), 0.6 * np.sin(lamp), 0.8))
     right, turned = judged(dented(), Renderer().frame(world, VIEW), VIEW.inverse(), VIEW.inverse() @ HALF_TURN)
-    assert right.as_posed > max(turned.as_posed + 1, 0)
-    assert right.relief > turned.relief
+    assert right.relief > max(turned.relief + 0.15, 0.7)
+    assert right.mottling < turned.mottling
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_an_overlay_holds_the_part_at_any_pose_and_draws_it_where_the_image_has_it(seed):
-    random, mesh = np.random.default_rng(seed), dented()
-    turned = Pose.from_rotvec(random.normal(0, 2, 3), (*random.uniform(-0.02, 0.02, 2), 0.05))
-    frame = Renderer().frame(World([Body(mesh, turned, 0.9)], "plain"), VIEW)
-    pose = (VIEW.inverse() @ turned).matrix
-    (overlay,) = overlays_of(Facets.of(mesh, False), pose[None], Sight.of(Picture.of(frame)))
-    covered = overlay[..., COVERED] > 0
-    columns = np.flatnonzero(covered.any(axis=0))
-    assert (columns[0], columns[-1]) == pytest.approx((BORDER, SIDE - 1 - BORDER), abs=1)
-    assert np.corrcoef(overlay[covered, LIT], overlay[covered, LUMA])[0, 1] > 0.8
-    assert overlay[covered, MEMBERSHIP].mean() > 0 > overlay[~covered, MEMBERSHIP].mean()
-
-
-def test_a_thing_that_goes_on_beyond_the_drawing_overflows_it():
-    mesh = dented()
-    longer = replace(mesh, vertices=np.where(mesh.vertices[:, :1] < 0, (1.8, 1.3, 1), 1) * mesh.vertices)
-    frames = (Renderer().frame(World([placed(shown)], "plain"), VIEW) for shown in (mesh, longer))
-    (right,), (other,) = (judged(mesh, frame, VIEW.inverse()) for frame in frames)
-    assert other.overflow > right.overflow + 0.05
-    assert other.as_posed < 0 < right.as_posed
-
-
-def test_a_bare_table_does_not_resemble_the_part():
+def test_a_bare_table_has_no_relief_and_blends_with_the_rim():
     (nothing,) = judged(dented(), Renderer().frame(World([], "plain"), VIEW), VIEW.inverse())
-    assert nothing.as_drawn < -4
-    assert nothing.matched < 0.3
+    assert nothing.relief < 0.15
+    assert nothing.blending > 0.8
 
 
 def test_what_the_image_does_not_show_is_left_out():
@@ -83,8 +59,9 @@ def test_any_pose_gives_finite_evidence():
     random, frame = np.random.default_rng(0), Renderer().frame(World([placed(dented())]), VIEW)
     poses = [Pose.from_rotvec(random.normal(0, 2, 3), random.normal(0, 10.0**k, 3)) for k in (-3, -2, -1, 0, 1) * 20]
     assert np.isfinite(judged(dented(), frame, *poses)).all()
-    (astray,) = judged(dented(), frame, Pose(np.full((4, 4), np.nan)))
-    assert astray.as_posed < 0
+    assert not np.any(
+        shading_of_each(Facets.of(dented(), False), np.full((1, 4, 4), np.nan), Sight.of(Picture.of(frame)))
+    )
     assert not np.any(judged(None, frame, *poses))
 
 
