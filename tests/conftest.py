@@ -22,7 +22,11 @@ LAST = "station/test_picking.py"
 SLOW = (
     *(f"app/console/test_{name}.py" for name in ("page", "panels", "teaching", "inspecting")),
     *(f"jobs/test_{name}.py" for name in ("live", "continuing", "replay", "fixed_cameras", "calibrate")),
-    "app/test_learn.py",
+    *(f"app/test_{name}.py" for name in ("learn", "inspect", "pick")),
+    *(f"station/test_{name}.py" for name in ("picking", "station")),
+    *(f"learning/test_{name}.py" for name in ("learner", "merging")),
+    "app/serve/test_programs.py",
+    "app/console/test_server.py",
 )
 
 
