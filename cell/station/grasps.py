@@ -25,7 +25,7 @@ from cell.station.obstacles import largest_flats
 SAMPLES = 6000  # a part of 60 mm gets one a square millimetre
 SMOOTHED, CREASE = 16, math.radians(40)  # neighbours, and the angle from which one is of another face
 FRICTION_CONE = math.radians(18)  # inside that of printed plastic on anything dry
-SQUARE = math.radians(7)  # how far a contact's mean normal may be off the jaws' line: they turn the part by as much
+SQUARE = math.radians(7)  # how far a contact's median normal may be off the jaws' line: they turn the part by as much
 CONTACT_BAND = 0.0008  # metres behind the first point that a jaw meets; a learned surface is that rough
 FINGER_ROOM = 0.004  # metres that stay free beside a pad and under its tip
 OVERHANG = 0.001  # metres by which the part may stand out past the contact, within that room
@@ -206,25 +206,27 @@ def _pinch(
                 low, high = min(low, x), max(high, x)
     if not (high > low and low - lowest < OVERHANG and highest - high < OVERHANG):
         return 0.0, 0.0, np.inf
-    sums = np.zeros((2, 6))  # for each jaw: the count, the normal, and the contact's y and z
+    counts, middles = np.zeros(2, np.int64), np.zeros((2, 2))  # of each jaw's contact; its y and z
+    facing, askew = np.empty((2, len(points))), np.empty((2, len(points)))
     for i in range(len(points)):
         if abs(points[i, 1] - y) < width / 2 and -length < points[i, 2] - tip < 0:
             jaw = 1 if normals[i, 0] > 0 else 0
             if abs(normals[i, 0]) > 0.5 and abs(points[i, 0] - (high if jaw else low)) < CONTACT_BAND:
-                sums[jaw, 0] += 1
-                for axis in range(3):
-                    sums[jaw, 1 + axis] += normals[i, axis]
-                sums[jaw, 4] += points[i, 1]
-                sums[jaw, 5] += points[i, 2]
+                facing[jaw, counts[jaw]] = abs(normals[i, 0])
+                askew[jaw, counts[jaw]] = normals[i, 1] / normals[i, 0]
+                middles[jaw, 0] += points[i, 1]
+                middles[jaw, 1] += points[i, 2]
+                counts[jaw] += 1
     flaw = 0.0
     for jaw in range(2):
-        if sums[jaw, 0] < 3:
+        if counts[jaw] < 3:
             return 0.0, 0.0, np.inf
-        slant = math.acos(min(abs(sums[jaw, 1]) / sums[jaw, 0], 1.0))
-        flaw = max(flaw, slant / FRICTION_CONE, abs(math.atan(sums[jaw, 2] / sums[jaw, 1])) / SQUARE)
-    stagger = math.hypot(
-        sums[1, 4] / sums[1, 0] - sums[0, 4] / sums[0, 0], sums[1, 5] / sums[1, 0] - sums[0, 5] / sums[0, 0]
-    )
+        # A scan rounds a face's rim, and a mean would take those few steep points for a slant of the whole face.
+        slant = math.acos(min(float(np.median(facing[jaw, : counts[jaw]])), 1.0))
+        turn = math.atan(float(np.median(askew[jaw, : counts[jaw]])))
+        flaw = max(flaw, slant / FRICTION_CONE, abs(turn) / SQUARE)
+        middles[jaw] /= counts[jaw]
+    stagger = math.hypot(middles[1, 0] - middles[0, 0], middles[1, 1] - middles[0, 1])
     return low, high, max(flaw, math.atan2(stagger, high - low + width) / FRICTION_CONE)
 
 

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from cell.geometry.pose import Pose
 from cell.station.arm import plugin
-from cell.station.grasps import propose_grasps
+from cell.station.grasps import DEPTHS, propose_grasps
 from cell.station.obstacles import Obstacle
 from cell_drivers.sim.grasping import catch
-from cell_drivers.sim.parts import extrude, part
+from cell_drivers.sim.parts import extrude, part, ring
 from cell_drivers.sim.solids import depths, levelled, lowered
 from cell_drivers.sim.world import Body, placed
 
@@ -35,6 +35,17 @@ def test_the_simulators_gripper_holds_the_part_as_a_proposed_grasp_says(gripper,
         assert caught.firm
         assert -5e-4 < caught.width - grasp.width < grasp.widening + 5e-4
         assert np.linalg.norm((grasp.part_from_tcp @ caught.tcp_from_part).translation) < 5e-4
+
+
+def test_a_face_with_a_rounded_rim_is_gripped_near_its_top_but_a_corner_is_not():
+    hand = hand_of("so101")
+    side = [(0, 0), (30, 0), (30, 29.25), (29.25, 30), (0.75, 30), (0, 29.25)]
+    block = extrude(side, top=70).moved(Pose.from_rotvec((np.pi / 2, 0, 0))).standing()
+    upright = [one for one in propose_grasps(block, hand) if one.part_from_tcp.rotation[2, 2] < -0.99]
+    shallowest = [one for one in upright if one.part_from_tcp.translation[2] > 0.024]
+    assert len(shallowest) == len(upright) / len(DEPTHS) > 0
+    nut = propose_grasps(extrude(ring(12, sides=6), top=20), hand)
+    assert {round(one.width * 1000) for one in nut} == {21}  # across the flats
 
 
 def test_no_grasp_is_proposed_where_none_holds():
