@@ -6,9 +6,10 @@ from itertools import product
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cell.core.arrays import Array
 from cell.core.documents import choices
 from cell.core.errors import InputError
-from cell.geometry.pose import Pose
+from cell.geometry.pose import Pose, turning
 from cell.station.grasps import equal_turns
 from cell.station.layout import Layout
 from cell.station.pick_plan import LEANING
@@ -22,6 +23,7 @@ PITCH = 0.008  # metres between the slots that are tried in a tray
 MOST_SLOTS = 24  # along a side
 TRAY_ROOM = 0.004  # metres that a part keeps from a tray's sides
 YAWS = 8  # that are tried in a place which asks for none
+UP = np.array([0.0, 0.0, 1.0])
 
 
 def checked(settings: Settings, destination: Destination | ArrayLike) -> Destination:
@@ -80,11 +82,23 @@ def goals(settings: Settings, layout: Layout, destination: Destination, part: Ly
     return [pose for _, pose in sorted(slots, key=lambda slot: slot[0])]
 
 
-def _levelled(part: Lying) -> Pose:
-    """Its rotation on the rest that it is nearest to, with no yaw: its own x, or else its y, over the base's."""
+def laid_at(part: Lying, spot: Array) -> Pose:
+    """`base_from_part` with the part level and resting on that point of a floor, turned no more than that needs."""
+    level = turning(part.base_from_part.rotation @ _own_up(part), UP, part.centre) @ part.base_from_part
+    foot = np.append(part.centre[:2], part.model.surface.moved(level).bounds[0][2])
+    return Pose.from_translation(spot - foot) @ level
+
+
+def _own_up(part: Lying) -> Array:
+    """In its own frame, on the rest that it is nearest to."""
     up = part.base_from_part.rotation[2]
     rests = [rest[:3] for rest in part.model.rests if rest[:3] @ up > math.cos(LEANING[1])]
-    up = max(rests, key=lambda rest: rest @ part.base_from_part.rotation[2], default=up)
+    return np.asarray(max(rests, key=lambda rest: rest @ up, default=up))
+
+
+def _levelled(part: Lying) -> Pose:
+    """Its rotation on the rest that it is nearest to, with no yaw: its own x, or else its y, over the base's."""
+    up = _own_up(part)
     ahead = np.eye(3)[0 if abs(up[0]) < 0.9 else 1]
     ahead = ahead - (ahead @ up) * up
     ahead /= np.linalg.norm(ahead)

@@ -26,6 +26,7 @@ CLOSE_MARGIN = 0.002
 """The fingers' clearance on a slow, straight move, before the arm's own error is added."""
 SPOT_MM = 60  # the side of the square that is kept for a place without a size
 WALL = 0.003  # a tray's
+ON_TABLE = 0.003  # metres within which a part's lowest point counts as on the table or a tray's floor
 BLIND_ROLL = math.radians(30)
 """How far a hand may roll from where it was found, while the roll's zero, and so the cable's slack, is unknown."""
 
@@ -163,6 +164,11 @@ class Layout:
     def tool_length(self) -> float:
         """From the flange to the tool centre point."""
         return float(np.linalg.norm(self.flange_from_tcp.translation))
+
+    def floor_under(self, corners: Array) -> float | None:
+        """The height of the table or tray on which a solid with these (n, 3) corners rests; None if it is on none."""
+        floors = [area.floor for area in reversed(self.areas) if area.holds(corners.mean(axis=0))]
+        return next((z for z in (*floors, self.table_z) if abs(z - corners[:, 2].min()) < ON_TABLE), None)
 
     def around(self, name: str, point: Array) -> Area:
         """A spot on the table, outside the work area and the places."""

@@ -1,5 +1,6 @@
 """Matching a grasp to a destination: at once, or by way of a stopover at which the part is gripped anew."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,10 +14,11 @@ from cell.core.errors import CellError, InputError
 from cell.geometry.pose import Pose, turning
 from cell.mixture.model import Model
 from cell.mixture.symmetry import turn_about
-from cell.station.destinations import Destination, called, goals
+from cell.station.destinations import UP, Destination, called, goals, laid_at
 from cell.station.grasps import LEAST_CLEARANCE, Grasp
 from cell.station.guard import UnsafeMoveError
 from cell.station.layout import Layout
+from cell.station.obstacles import Obstacle
 from cell.station.pick_plan import TOO_SMALL, GraspError, PickPlanner, Visit, grasps_for
 from cell.station.scene import Held, Lying, Scene
 from cell.station.settings import Settings
@@ -24,7 +26,8 @@ from cell.station.settings import Settings
 SPOT_CHECKS = 5  # slots of a tray that are tried before it counts as out of reach
 OTHER_FACES = 0.003  # metres by which two grasps differ in width, if they hold other faces
 OUTWARDS = 0.15  # of the work area's size: how far beyond its middle a stopover lies
-UP = np.array([0.0, 0.0, 1.0])
+ELSEWHERE = (0.2, 0.5, 0.8)  # of its size: where else a stopover may lie, if that spot is taken
+MOST_STOPOVERS = 16  # vacant poses that are tried; each costs two plans
 TURNS = np.radians([0, 90, -90, 45, -45, 135, -135, 180])
 
 
@@ -71,22 +74,22 @@ class Chooser:
         return put
 
     def stopover(self, scene: Scene, held: Held, destination: Destination) -> Visit | None:
-        """A way to put the part down, turned if need be, so that another grasp takes it to its destination.
-
-        That is where it lay; or else a little beyond the middle of the work area, where the arm is less folded.
-        """
+        """A way to put the part down, turned if need be, so that another grasp takes it to its destination."""
         assert held.origin
         origin, scene = held.origin, replace(scene, held=None)
         grasps = grasps_for(self.layout, origin)
         if self._unreached(scene, origin, grasps, destination):
             return None
-        low, high = self.layout.work_area
-        roomy = (low + (high - low) * (0.5 + np.where(low + high > 0, OUTWARDS, -OUTWARDS)) - origin.centre) * (1, 1, 0)
-        for shift, angle in product((np.zeros(3), roomy), TURNS):
-            moved = Pose.from_translation(shift) @ turn_about(origin.centre, angle * UP)
-            turned = Lying(origin.model, moved @ origin.base_from_part)
+        spots = self._spare_spots(origin)
+        if self.layout.floor_under(origin.obstacle.corners) is None:  # the part may have hidden what bore it
+            scene = replace(scene, things=(*scene.things, _space_under(origin, self.layout.table_z)))
+        else:
+            spots.insert(0, origin.base_from_part)
+        poses = [turn_about(pose.apply(origin.model.centre), yaw * UP) @ pose for pose, yaw in product(spots, TURNS)]
+        for pose in _vacant(scene, origin, poses)[:MOST_STOPOVERS]:
+            turned = Lying(origin.model, pose)
             with suppress(UnsafeMoveError):
-                put = self.put(scene, held, turned.base_from_part)
+                put = self.put(scene, held, pose)
                 self.take(scene.with_parts([turned]), turned, grasps, destination, may_regrasp=False)
                 return put
         return None
@@ -118,6 +121,13 @@ class Chooser:
         if 0 < len(others) < len(grasps):
             yield from planner.takes(scene, part, others, self.start)
 
+    def _spare_spots(self, part: Lying) -> list[Pose]:
+        """On the table in the work area. A little beyond its middle comes first: there the arm is less folded."""
+        low, high = self.layout.work_area[:, :2]
+        roomy = 0.5 + np.where(low + high > 0, OUTWARDS, -OUTWARDS)
+        shares = [roomy, *sorted(product(ELSEWHERE, repeat=2), key=lambda share: math.dist(share, roomy))]
+        return [laid_at(part, np.append(low + (high - low) * share, self.layout.table_z)) for share in shares]
+
     def _unreached(self, scene: Scene, part: Lying, grasps: Sequence[Grasp], destination: Destination) -> str | None:
         """Why no grasp at all serves at a destination, if none does: the part could not be taken from there."""
         planner, poses = self._planner(), self._goals(destination, part)
@@ -140,6 +150,12 @@ def check_mark(model: Model, mark: str | None) -> None:
     if mark is not None and mark not in model.marks:
         advice = choices(mark, model.marks) if model.marks else "Store one with `cell mark`."
         raise InputError(f"{model.name} has no mark {mark!r}. {advice}")
+
+
+def _space_under(part: Lying, table_z: float) -> Obstacle:
+    corners = part.obstacle.corners
+    levels = [np.column_stack([corners[:, :2], np.full(len(corners), z)]) for z in (table_z, corners[:, 2].min())]
+    return Obstacle.around(f"what {part.model.name} lay on", np.vstack(levels))
 
 
 def _vacant(scene: Scene, part: Lying, goals: Sequence[Pose]) -> list[Pose]:

@@ -162,9 +162,10 @@ class PickPlanner:
         others, closing = scene.without(part), [posture]
         base_from_tcp = part.base_from_part @ grasp.part_from_open_tcp(self.hand)
         pushed = grasp.part_from_open_tcp(self.hand).inverse() @ grasp.part_from_tcp
-        gaps = [other.to_hulls(part.obstacle.corners[None])[0] for other in others.obstacles]
+        shifted = (base_from_tcp @ pushed.inverse() @ base_from_tcp.inverse()).apply(part.obstacle.corners)
+        gaps = [other.to_hulls(np.array([part.obstacle.corners, shifted])).min() for other in others.obstacles]
         if self.hand.fixed_jaw and min(gaps, default=math.inf) < SET_DOWN:
-            # The moving jaw would drag it over what it touches, so the fixed one comes to the part.
+            # The moving jaw would drag it over or against something, so the fixed one comes to the part.
             sidestep = base_from_tcp.step_to(base_from_tcp @ pushed)
             closing += list(along(self.layout.chain, self.hand.flange_from_tcp, posture, sidestep)[0])
             if len(closing) > 1:

@@ -16,12 +16,12 @@ from cell.finding.sighting import SURE, Sighting
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
 from cell.station import destinations
-from cell.station.destinations import Destination, called
+from cell.station.destinations import UP, Destination, called
 from cell.station.grasps import Grasp
 from cell.station.guard import Guard, UnsafeMoveError
 from cell.station.handling import LIKELY, Handling
 from cell.station.layout import Area
-from cell.station.pick_choice import TURNS, UP, Chooser, check_mark
+from cell.station.pick_choice import TURNS, Chooser, check_mark
 from cell.station.pick_plan import GraspError, LostError, Visit, grasps_for
 from cell.station.scene import Lying, Scene
 

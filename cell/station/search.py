@@ -24,7 +24,7 @@ from cell.station.capture import BadPictureError
 from cell.station.coverage import in_picture
 from cell.station.guard import UnsafeMoveError
 from cell.station.heaps import strangers_in_heap
-from cell.station.layout import Area
+from cell.station.layout import ON_TABLE, Area
 from cell.station.obstacles import Obstacle
 from cell.station.planner import Survey, View
 from cell.station.scene import Lying, Scene
@@ -36,7 +36,6 @@ if TYPE_CHECKING:
 GONE = 0.001  # a part that was known is forgotten once a view makes it less probable than this
 LEVEL = math.cos(math.radians(3))
 TURNED = math.radians(45)  # no part slips so far as it is let go
-ON_TABLE = 0.003  # metres within which a part's lowest point counts as on the table or a tray's floor
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,7 +148,7 @@ class Searcher:
 
     def is_raised(self, part: Lying) -> bool:
         """Whether it lies on something else than the table or a tray's floor."""
-        return self._floor_under(part) not in (self._station.table_z, *(a.floor for a in self._station.layout.areas))
+        return self._station.layout.floor_under(part.obstacle.corners) is None
 
     def remember(self, models: Sequence[Model], sightings: Sequence[Sighting]) -> None:
         """Let the guard keep clear of parts that were seen in another way, as by a tracker."""
@@ -246,9 +245,8 @@ class Searcher:
         return Lying(model, pose, sighting)
 
     def _floor_under(self, part: Lying) -> float:
-        lowest = float(part.obstacle.corners[:, 2].min())
-        floors = [area.floor for area in reversed(self._station.layout.areas) if area.holds(part.centre)]
-        return next((z for z in (*floors, self._station.table_z) if abs(z - lowest) < ON_TABLE), round(lowest, 4))
+        floor = self._station.layout.floor_under(corners := part.obstacle.corners)
+        return round(float(corners[:, 2].min()), 4) if floor is None else floor
 
 
 def region_of(area: Area, others: Iterable[Area] = ()) -> Region:

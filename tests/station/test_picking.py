@@ -13,6 +13,7 @@ from cell.learning.from_mesh import model_from_mesh
 from cell.station.arm import ArmStoppedError
 from cell.station.guard import UnsafeMoveError
 from cell.station.holding import STRANGER, note, recall
+from cell.station.obstacles import Obstacle
 from cell.station.opening import open_cell
 from cell.station.pick_choice import Chooser
 from cell.station.pick_plan import GraspError, grasps_for
@@ -48,6 +49,13 @@ def miss(station, goal, name="clamp"):
     """By the truth, in millimetres and degrees."""
     step = goal.step_to(station.simulation.base_from_part(name) @ model(name).base_from_part)
     return np.linalg.norm(step[:3]) * 1000, math.degrees(np.linalg.norm(step[3:]))
+
+
+def planning(station, *parts, things=()):
+    """A chooser, and a scene of which all has been seen."""
+    layout, start = station.layout, station.planner.nearest((0, 0, 1)).joints
+    scene = Scene(parts, tuple(things), seen={area.name: np.array(True) for area in layout.areas})
+    return Chooser(station.settings, layout, station.motion.as_planned, start), scene
 
 
 def holding_clamp(station):
@@ -331,11 +339,37 @@ def test_other_faces_are_gripped_for_the_last_room_in_a_tray():
     with cell("mycobot280", places=tray, work_area={"size_mm": (170, 200)}) as station:
         layout, places = station.layout, [(0.07, -0.191, math.pi), (0.136, -0.191, 0), (0.237, -0.07, 1.03)]
         keys = tuple(Lying(model("key"), goal_at(*place, name="key")) for place in places)
-        scene = Scene(seen={area.name: np.array(True) for area in layout.areas}, parts=keys)
-        chooser = Chooser(
-            station.settings, layout, station.motion.as_planned, station.planner.nearest((0, 0, 1)).joints
-        )
+        chooser, scene = planning(station, *keys)
         grasps = [replace(one, cost=one.cost + (one.width < 0.03)) for one in grasps_for(layout, keys[2])]
         grasps = [one for one in grasps if abs(one.part_from_tcp.rotation[0, 0]) < 0.5]  # all closing one way
         take = chooser.take(scene, keys[2], grasps, "tray", may_regrasp=False)
         assert take.held.grasp.width == pytest.approx(0.014, abs=0.001)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_the_fixed_jaw_comes_to_a_part_that_closing_would_push_against_a_neighbour(side):
+    with cell() as station:
+        x = station.layout.spot[0]
+        clamp = Lying(model("clamp"), goal_at(x, 0, 0))
+        kerb = Obstacle.of_box("a kerb", [(x - 0.04, side * 0.0167, 0), (x + 0.04, side * 0.03, 0.004)])
+        chooser, scene = planning(station, clamp, things=[kerb])
+        towards = [
+            one
+            for one in grasps_for(station.layout, clamp)
+            if side * (clamp.base_from_part @ one.part_from_tcp).rotation[1, 0] < -0.99
+        ]
+        take = chooser.take(scene, clamp, towards, None)
+        gripped = station.layout.base_from_tcp(take.down[-1]) @ take.held.grasp.part_from_tcp.inverse()
+        assert np.linalg.norm(gripped.translation - clamp.base_from_part.translation) < 1e-4
+
+
+def test_a_part_from_the_top_of_a_pile_stops_over_on_the_table_and_beside_what_it_lay_on():
+    with cell(work_area={"size_mm": (170, 200)}) as station:
+        x = station.layout.spot[0]
+        top = Lying(model("clamp"), Pose.from_translation((0, 0, 0.018)) @ goal_at(x + 0.02, 0.02, 0.4))
+        chooser, scene = planning(station, top)
+        take = chooser.take(scene, top, grasps_for(station.layout, top), None)
+        put = replace(chooser, start=take.up[-1]).stopover(scene.without(top), take.held, goal_at(x, -0.05, 3.0))
+        corners = Lying(top.model, put.base_from_part).obstacle.corners
+        assert corners[:, 2].min() == pytest.approx(station.table_z, abs=1e-4)
+        assert top.obstacle.to_hulls(np.add(corners, (0, 0, 0.018))[None])[0] > 0
