@@ -175,8 +175,9 @@ class Picker:
             raise InputError(f"This cell has not located {sighting.name}. Pick a sighting that `station.locate` gave.")
         check_mark(model, mark)
         if sighting.probability < SURE:
+            shown = min(sighting.probability, SURE - 0.01)  # rounding must not make it look enough
             raise GraspError(
-                f"The sighting of {model.name} is not sure: its probability is {sighting.probability:.2f}, and "
+                f"The sighting of {model.name} is not sure: its probability is {shown:.2f}, and "
                 f"picking needs {SURE}. Move the parts apart, or scan the side that it shows."
             )
         if sighting.free is False:

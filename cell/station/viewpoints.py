@@ -29,6 +29,8 @@ NEAREST = 0.5  # of the scanning distance, for which the lens is focused
 MOST_SECOND_LOOKS = 4
 MOST_CONFIRMING = 8  # views
 MOST_MEASURING = 3  # views, of things that parts lie on
+MOST_INSISTING = 8  # views, while no part is sure: with the second looks, about all that `Planner.above` offers
+NEARLY_SURE = 0.75  # from this probability on, the doubt may be only that the light hides an edge from some sides
 SETTLED = 0.99  # a less probable sighting gets a second look
 CLOSER_LOOKS = 2
 
@@ -40,7 +42,7 @@ class Viewpoints:
         self._station, self._planner = station, station.planner
         self._models = {model.name: model for model in models}
         self._near = self._near_for(min(models, key=lambda model: model.diameter)) if models else None
-        self._confirming, self._settling, self._measuring = 0, 0, 0
+        self._confirming = self._settling = self._measuring = self._insisting = 0
 
     @property
     def border(self) -> float:
@@ -74,6 +76,9 @@ class Viewpoints:
             for thing in ill_measured(list(self._models.values()), look.sightings, look.strangers or ()):
                 if view := self._afresh(thing.position, self._near, frames, tried):
                     return [view]
+        if look.confirming and self._insisting < MOST_INSISTING and (view := self._to_insist(look, frames, tried)):
+            self._insisting += 1
+            return [view]
         return []
 
     def _near_for(self, model: Model) -> float | None:
@@ -118,6 +123,14 @@ class Viewpoints:
             if is_weak and second_direction(frames, spot) and (view := self._afresh(spot, near, frames, tried)):
                 return view
         return None
+
+    def _to_insist(self, look: Look, frames: Sequence[Frame], tried: Sequence[View | None]) -> View | None:
+        """Another side of the likeliest free part, if the search would otherwise end with none to act on."""
+        free = [one for one in look.sightings if one.free is not False and self._is_sought(one, look)]
+        best = max(free, key=lambda one: one.probability, default=None)
+        if not (best and NEARLY_SURE <= best.probability < SURE):
+            return None
+        return self._afresh(self._spot(best), self._near_for(self._models[best.name]), frames, tried)
 
     def _telling(self, sighting: Sighting, locator: Locator) -> View | None:
         """From where a part differs most from its alternatives, if it has any."""

@@ -18,7 +18,9 @@ from cell.station.opening import open_cell
 from cell.station.pick_choice import Chooser
 from cell.station.pick_plan import GraspError, grasps_for
 from cell.station.scene import Held, Lying, Scene
+from cell.station.search import Look, region_of
 from cell.station.settings import Settings
+from cell.station.viewpoints import MOST_SECOND_LOOKS, Viewpoints
 from cell_drivers.sim.parts import extrude, part
 
 DOWN = Pose.from_rotvec((np.pi, 0, 0))
@@ -197,6 +199,7 @@ def test_what_cannot_be_done_is_refused_before_anything_moves():
             "no place 'bin'": lambda: station.pick(found["clamp"], to="bin"),
             "no mark 'top'": lambda: station.pick(found["clamp"], "top"),
             "is not sure": lambda: station.pick(replace(found["clamp"], probability=0.8)),
+            "its probability is 0.89": lambda: station.pick(replace(found["clamp"], probability=0.899)),
             "holds nothing": lambda: station.place("far"),
         }
         for message, attempt in refusals.items():
@@ -373,3 +376,18 @@ def test_a_part_from_the_top_of_a_pile_stops_over_on_the_table_and_beside_what_i
         corners = Lying(top.model, put.base_from_part).obstacle.corners
         assert corners[:, 2].min() == pytest.approx(station.table_z, abs=1e-4)
         assert top.obstacle.to_hulls(np.add(corners, (0, 0, 0.018))[None])[0] > 0
+
+
+@pytest.mark.parametrize(("probabilities", "insists"), [([0.85], True), ([0.85, 0.995], False), ([0.6], False)])
+def test_a_nearly_sure_part_is_looked_at_from_more_sides_if_no_other_is_sure(probabilities, insists):
+    with cell() as station:
+        pose, viewpoints = goal_at(station.layout.spot[0], 0, 0), Viewpoints(station, [model("clamp")])
+        sightings = [Mock(base_from_part=pose, probability=one, free=True) for one in probabilities]
+        for one in sightings:
+            one.name = "clamp"
+        views = station.planner.above(station.layout.spot)[::-1][:2]
+        frames = [station.look(view) for view in views]
+        look = Look(frames[-1], sightings, 0.0, 2, 0.0, region=region_of(station.layout.areas[0]), confirming=True)
+        while more := viewpoints.after(look, frames, views, Mock(telling_direction=lambda _: None)):
+            views += more
+        assert (len(views) > len(frames) + MOST_SECOND_LOOKS) == insists
