@@ -24,7 +24,7 @@ from cell.learning.focus import LEAST_SPAN, Focus, find_focus
 from cell.learning.levels import table_among
 from cell.learning.scan import LONG_RUN, SHARP, Scan
 from cell.learning.self_check import SelfCheck, check_model, without_a_poor_outline
-from cell.learning.surface import with_surface
+from cell.learning.surface import flaws_of, poses_by_silhouettes, with_surface
 from cell.learning.table_height import fault_in_table
 from cell.learning.views import BOLD_POINTS, MAX_KEY_VIEWS, KeyViews
 from cell.mixture.model import Model
@@ -38,6 +38,10 @@ NEW_SIDE = 0.3  # radians from the views that have proposed components, beyond w
 SETTLING, GROWTH = 6, 1.01  # views, and the factor on the part's edges that they must bring to count as improving
 HOLDING, SLIPPED = 0.8, 0.7  # of AGREED: from which the poses hold, and under which they are checked again at the end
 CLEARLY_BETTER = 0.15  # the agreement that a coarse correction must gain: it can also lay wrong edges together
+COARSE, FLAWED = 2.0, 0.1  # pixels of the arm's error, and `flaws_of` a model, from which the poses are suspect
+BY_SILHOUETTES = 1.0  # pixels by which poses are off once the silhouettes agree
+FEWER_FLAWS = 0.75  # the factor that such poses must reach: a poor silhouette misleads them
+MANY_BOLD = 3 * BOLD_POINTS  # of a view whose pose is only a pixel off
 ADJUST_EVERY = 8  # views between bundle adjustments
 WELL_EXPLAINED = 0.7  # of the components expected: a view that shows fewer is aligned again, and never folded in
 OUTLYING = 0.3  # of the median view's share, under which a view is rejected
@@ -129,13 +133,15 @@ class Learner:
             raise InputError(self._fault_in_poses(self._lens) or TOO_ALIKE)
         if not self.poses_hold or self._scan.agreement() < SLIPPED * AGREED:
             self._check_poses(self._scan, self._lens, last=True)
-        self._polish(self._scan)
+        self.rejected += _polish(self._scan)
         if self._scan.table_z is None and self.box is None:
             self._leave_out_table(self._scan)
         focal = focal_error(self._scan)
         if fault := fault_in_lens(focal) or fault_in_table(self._scan) or fault_in_time(self._scan):
             raise InputError(fault)
         model = with_surface(assemble(self.name, self._scan), self._scan)
+        if error_in_pixels(self._scan.error, self._lens.focal, model.distance) > COARSE and flaws_of(model) > FLAWED:
+            model = self._again_by_silhouettes(self._scan, model)
         if not model.edge_components.size and model.mesh is None:
             raise InputError(why_no_part(self._key_views.reported, self._lens, self.poses_hold))
         model = centred(model, self.table_z is not None)
@@ -148,6 +154,25 @@ class Learner:
         """Locate the finished model in some of its own views. Raises a CellError if it is found in none."""
         return check_model(self.model, self._key_views, self.table_z)
 
+    def _again_by_silhouettes(self, scan: Scan, model: Model) -> Model:
+        """The better of a model and of one that is learned again, from the poses at which its silhouettes agree.
+
+        A patterned table can lay wrong edges together, and a smooth part has too few of its own to object.
+        """
+        if (poses := poses_by_silhouettes(scan)) is None:
+            return model
+        trial = Scan(scan.key_views.boldest(MANY_BOLD, poses), scan.focus, scan.table_z, scan.bounds, BY_SILHOUETTES)
+        trial.sharpen()
+        other = trial.carried_to(scan.key_views.copy())
+        other.error, other.ceiling = scan.error, scan.ceiling
+        _seed(other)
+        rejected = _polish(other)
+        rival = with_surface(assemble(self.name, other), other, trusts_edges=False)
+        if rival.mesh is None or flaws_of(rival) > FEWER_FLAWS * flaws_of(model):
+            return model
+        self._scan, self._key_views, self.rejected = other, other.key_views, self.rejected + rejected
+        return rival
+
     def _leave_out_table(self, scan: Scan) -> None:
         """A table that the user did not name shows by its marks and shadows. They are no more the part for that."""
         level = table_among(scan.pieces.means[scan.part()], scan.resolution)
@@ -155,7 +180,7 @@ class Learner:
             self._scan = Scan(self._key_views, scan.focus, level, None)
             self._scan.error, self._scan.ceiling = scan.error, scan.ceiling
             self._scan.give_birth_in(range(0, len(self._key_views), 1 + len(self._key_views) // TABLE_SEEDS))
-            self._polish(self._scan)
+            self.rejected += _polish(self._scan)
 
     def _window(self, lens: Lens, base_from_camera: Pose) -> tuple[slice, slice]:
         """The rows and columns in which the part may show."""
@@ -227,7 +252,7 @@ class Learner:
         for blur in [1.0] * (agreement >= NEARLY) + [vague] + [2 * vague] * last:
             if agreement >= (AGREED if blur == 1 else HOLDING * AGREED):
                 break
-            sparse = key_views.boldest(BOLD_POINTS if blur > 1 else 3 * BOLD_POINTS)
+            sparse = key_views.boldest(BOLD_POINTS if blur > 1 else MANY_BOLD)
             trial = Scan(sparse, scan.focus, self.table_z, self.box, blur)
             trial.sharpen()
             if trial.agreement() > agreement + (CLEARLY_BETTER if blur > 1 else 0):
@@ -235,30 +260,40 @@ class Learner:
                 agreement = trial.agreement()
         self.poses_hold = agreement >= HOLDING * AGREED
         if self.poses_hold:
-            scan.round(adjust=True)
-            scan.close_in()
-            scan.give_birth_in(range(0, len(key_views), max(2, len(key_views) // SEEDS)))
+            _seed(scan)
 
-    def _polish(self, scan: Scan) -> None:
-        scan.round(afresh=True)
-        for view in np.flatnonzero(scan.explained() < WELL_EXPLAINED):
-            scan.align(int(view))
-        scan.round(adjust=True)
-        explained = scan.explained()
-        for view in np.flatnonzero(explained < OUTLYING * np.median(explained))[::-1]:
-            if len(self._key_views) > FEWEST_VIEWS:
-                self.rejected.append(self._key_views.names[view])
-                scan.retire(int(view), fold=False)
-        scan.close_in()
-        # The first views had few neighbours when they came, and some views have proposed nothing yet.
-        early = np.arange(1, min(len(self._key_views), EARLY), PROPOSE_EVERY)
-        silent = np.flatnonzero(~self._key_views.views.has_proposed)
-        scan.give_birth_in(np.union1d(early, silent[::PROPOSE_EVERY]).tolist())
-        scan.round(adjust=True)
-        for _ in range(GROWING_ROUNDS):
-            part = scan.part()
-            scan.undo_gamma(part)
-            scan.grow(np.concatenate([part, scan.foot(part)]))
-            scan.round()
-        scan.round(adjust=True)
-        scan.level_table()
+
+def _seed(scan: Scan) -> None:
+    """Let views from all sides propose components, now that their poses hold."""
+    count = len(scan.key_views)
+    scan.round(adjust=True)
+    scan.close_in()
+    scan.give_birth_in(range(0, count, max(2, count // SEEDS)))
+
+
+def _polish(scan: Scan) -> list[str]:
+    """Returns the names of the views that it rejects."""
+    key_views, rejected = scan.key_views, []
+    scan.round(afresh=True)
+    for view in np.flatnonzero(scan.explained() < WELL_EXPLAINED):
+        scan.align(int(view))
+    scan.round(adjust=True)
+    explained = scan.explained()
+    for view in np.flatnonzero(explained < OUTLYING * np.median(explained))[::-1]:
+        if len(key_views) > FEWEST_VIEWS:
+            rejected.append(key_views.names[view])
+            scan.retire(int(view), fold=False)
+    scan.close_in()
+    # The first views had few neighbours when they came, and some views have proposed nothing yet.
+    early = np.arange(1, min(len(key_views), EARLY), PROPOSE_EVERY)
+    silent = np.flatnonzero(~key_views.views.has_proposed)
+    scan.give_birth_in(np.union1d(early, silent[::PROPOSE_EVERY]).tolist())
+    scan.round(adjust=True)
+    for _ in range(GROWING_ROUNDS):
+        part = scan.part()
+        scan.undo_gamma(part)
+        scan.grow(np.concatenate([part, scan.foot(part)]))
+        scan.round()
+    scan.round(adjust=True)
+    scan.level_table()
+    return rejected

@@ -12,7 +12,7 @@ from cell.geometry.pose import Pose
 from cell.learning.edge_pairs import motions_by_pairs
 from cell.learning.grouping import clusters_of, turns_a_corner
 from cell.learning.shell import motions_between, shell_of
-from cell.mixture.components import PIECE, Components
+from cell.mixture.components import FIRM, PIECE, Components
 from cell.mixture.directions import turned_directions
 from cell.mixture.model import Model
 
@@ -112,7 +112,7 @@ class Registrar:
         watched = np.minimum(self._fixed.scanned, 1)[turned_directions(fixed_from_moving.rotation.T)]
         own = np.minimum(moving.scanned, 1)
         breadth = edges.detection @ own / (255 * own.sum())
-        sure = (edges.weights > 0.9) & (breadth > 0.2)
+        sure = (edges.weights > FIRM) & (breadth > 0.2)
         sure &= (edges.detection @ watched > 255 * 0.2 * watched.sum()) & (partners < 0)
         for rests, points in ((moving.rests, edges.means), (self._fixed.rests, means)):
             if len(rests) == 1:  # edges on the table are learned only in part

@@ -12,14 +12,18 @@ from cell.carving.crops import OUTWARD, covered_by
 from cell.carving.fairing import faired
 from cell.carving.hull import Field, depths_at, depths_in, signed_distances, visual_hull
 from cell.carving.painting import vertex_colours
+from cell.carving.tangents import aligning_moves
 from cell.carving.trimming import flat_faces
 from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from cell.learning.lathe import AXIAL, lathed, turned_symmetry, without_axial_edges
 from cell.learning.mesh_components import farthest_first
 from cell.learning.scan import Scan
 from cell.learning.shell import shell_of
 from cell.learning.symmetry import find_symmetry
 from cell.learning.views import bearings
+from cell.mixture.components import FIRM
 from cell.mixture.directions import DIRECTIONS
 from cell.mixture.model import Model
 from cell.mixture.silhouettes import BACKGROUND, UNSEEN, Silhouettes
@@ -33,20 +37,31 @@ LOOSE_BOX = 1.5  # times the diagonal of the box around the learned edges
 OVERRULED = 2.0  # pixels inside the solid, from which a background pixel was an error or something in front
 STRAY = 2.5  # pixels outside most silhouettes, from which a learned edge is a shadow or a mark beside the part
 MOST_FLAWS = 0.5  # the share of the silhouettes' boundaries that a surface may fall short of
-FIRM = 0.9  # the weight from which a learned edge is a crease, and no shadow
+AS_A_BOX = 4  # turns: as many as the hull of a lying cylinder may have
+ALIGNINGS = 2  # of the views: the first leaves a sharper mosaic of the table, and so better silhouettes
 SPINS = 9  # of a round part, over which its surface is evened
+NO_EDGES = np.empty((0, 2, 3))
 
 
-def with_surface(model: Model, scan: Scan) -> Model:
-    """A scan's model, in the base frame, with its symmetry; and with a mesh, if its images show a solid."""
-    carving = _carve(scan, model.edges)
+def with_surface(model: Model, scan: Scan, trusts_edges: bool = True) -> Model:
+    """A scan's model, in the base frame, with its symmetry; and with a mesh, if its images show a solid.
+
+    If it `trusts_edges`, the silhouettes are made to hold them.
+    """
+    views = farthest_first(bearings(scan.key_views.eyes, scan.focus.point), min(len(scan.key_views), MOST_VIEWS))
+    carving = _carve(scan, model.edges if trusts_edges else NO_EDGES, views, scan.key_views.views.poses)
     if carving is None:
         return replace(model, symmetry=find_symmetry(model))
     model = _without_strays(replace(model, silhouettes=_overruled(carving.silhouettes, carving.solid)))
     in_colour = all(picture and picture.image.ndim == 3 for picture in scan.key_views.pictures)
     carved = recarved(model, [carving.solid], lambda mesh: vertex_colours(mesh, carving.crops) if in_colour else None)
     # Silhouettes overlap somewhere even if the poses are wrong. Without edges, nothing else vouches for them.
-    return carved if model.edge_components.size or shell_of(carved).flaws < MOST_FLAWS else model
+    return carved if model.edge_components.size or flaws_of(carved) < MOST_FLAWS else model
+
+
+def flaws_of(model: Model) -> float:
+    """As in `Shell`; 0 without a surface."""
+    return shell_of(model).flaws if model.mesh else 0.0
 
 
 def recarved(model: Model, guides: Sequence[Mesh], paint: Callable[[Mesh], Array | None]) -> Model:
@@ -59,14 +74,26 @@ def recarved(model: Model, guides: Sequence[Mesh], paint: Callable[[Mesh], Array
     planes = [*model.rests, *flat_faces(mesh, silhouettes, model.edge_components.means, model.rests)]
     field = field.above(planes).main_piece(mesh.centroid)
     mesh = _smooth_surface(field.mesh() or mesh, model, planes)
-    painted = replace(mesh, colours=paint(mesh))
-    model = replace(model, mesh=painted, symmetry=Symmetry())
+    model = replace(model, mesh=replace(mesh, colours=paint(mesh)), symmetry=Symmetry())
     symmetry = find_symmetry(model)
-    if symmetry.is_any:  # what a flawed silhouette took from one side, the others still have
-        evened = field.median_under(symmetry.sampled(SPINS)).main_piece(mesh.centroid).mesh()
-        mesh = _smooth_surface(evened, model, planes) if evened else mesh
-        painted = replace(mesh, colours=blended_colours(mesh, [model]))
-    return replace(model, mesh=painted, symmetry=symmetry, silhouettes=_overruled(silhouettes, mesh))
+    if symmetry.axis is None and len(symmetry.turns) <= AS_A_BOX:
+        symmetry = turned_symmetry(model, field, paint) or symmetry
+    model = replace(model, symmetry=symmetry)
+    if symmetry.axis is not None:
+        model = without_axial_edges(model)
+    if symmetry.is_any and (evened := _evened(model, field, planes)):
+        model = replace(model, mesh=replace(evened, colours=paint(evened)))
+    return replace(model, silhouettes=_overruled(silhouettes, model.surface))
+
+
+def _evened(model: Model, hull: Field, planes: Sequence[Array]) -> Mesh | None:
+    """The surface of a symmetric part: what a flawed silhouette took from one side, the others still have."""
+    axis, middle, hull = model.symmetry.axis, model.surface.centroid, hull.median_under(model.symmetry.sampled(SPINS))
+    if axis is None:
+        mesh = hull.main_piece(middle).mesh()
+        return mesh and _smooth_surface(mesh, model, planes)
+    ends = [plane for plane in planes if abs(plane[:3] @ axis) > AXIAL]
+    return lathed(hull, model).above([*model.rests, *ends]).main_piece(middle).mesh()
 
 
 def _smooth_surface(hull: Mesh, model: Model, planes: Sequence[Array]) -> Mesh:
@@ -85,14 +112,24 @@ def _overruled(silhouettes: Silhouettes, solid: Mesh) -> Silhouettes:
     return silhouettes._replace(labels=np.where(wrong, np.uint8(UNSEEN), silhouettes.labels))
 
 
-def _carve(scan: Scan, edges: Array) -> Carving | None:
-    key_views, focus = scan.key_views, scan.focus
-    chosen = farthest_first(bearings(key_views.eyes, focus.point), min(len(key_views), MOST_VIEWS))
-    pictures = [picture for view in chosen if (picture := key_views.pictures[view])]
-    if len(pictures) < len(chosen):
+def poses_by_silhouettes(scan: Scan) -> list[Pose] | None:
+    """The arm's base_from_camera, each moved sideways until the silhouettes agree. None if the images show no solid."""
+    cameras = scan.key_views.reported
+    for _ in range(ALIGNINGS):
+        poses = np.array([camera.inverse().matrix for camera in cameras])
+        if (carving := _carve(scan, NO_EDGES, range(len(cameras)), poses)) is None:
+            return None
+        moves = aligning_moves(carving.silhouettes, carving.solid.centroid)
+        cameras = [Pose.from_translation(move) @ camera for move, camera in zip(moves, cameras, strict=True)]
+    return cameras
+
+
+def _carve(scan: Scan, edges: Array, views: Sequence[int], camera_from_bases: Array) -> Carving | None:
+    pictures = [picture for view in views if (picture := scan.key_views.pictures[view])]
+    if len(pictures) < len(views):
         return None
     table = None if scan.table_z is None else np.array(scan.table)
-    carver = Carver(pictures, key_views.views.poses[chosen], scan.widest_box, table, edges, scan.resolution)
+    carver = Carver(pictures, camera_from_bases[views], scan.widest_box, table, edges, scan.resolution)
     return carver.carve(_first_box(scan, edges.reshape(-1, 3)))
 
 
@@ -124,5 +161,4 @@ def blended_colours(mesh: Mesh, scans: Sequence[Model]) -> Array | None:
 def _without_strays(model: Model) -> Model:
     silhouettes, edges = model.silhouettes, model.edge_components
     outside = depths_at(silhouettes.projections, depths_in(silhouettes), edges.means) < -STRAY * silhouettes.pixels
-    kept = edges.where(outside.mean(axis=1) < 0.35)
-    return replace(model, edge_components=kept._replace(strands=np.unique(kept.strands, return_inverse=True)[1]))
+    return replace(model, edge_components=edges.renumbered(outside.mean(axis=1) < 0.35))

@@ -17,6 +17,7 @@ from cell.mixture.symmetry import Symmetry, turn_about
 LEAST_SHARE = 0.6
 SLIGHT, GROSS = 3.0, 10.0  # pixels by which a turned surface may protrude, and may if the edges agree
 MOST_PROTRUDING = 0.04  # the share of it that may protrude more
+FEATURE, MOST_OUTVOTED = 5, 0.04  # edge components without a counterpart that refute a turn; their share
 REPEATING = 0.1  # by how much more alike a part must be after a whole fold than after half of one
 UNLUCKY = 0.2  # the share of the folds that may lay a bump on a dent; a true feature spoils half of them or more
 MOST_FOLDS, ROUND = 24, 0
@@ -30,7 +31,7 @@ def find_symmetry(model: Model) -> Symmetry:
     """Of a scanned model, by laying it on itself."""
     registrar = Registrar(model, model)
     turns = [found.fixed_from_moving for found in registrar.overlays(LEAST_SHARE, tries=12) if _agrees(found, 1.5)]
-    turns = [turn for turn in turns if turn.angle > 0.2 and _can_be_checked(turn, model)]
+    turns = [turn for turn in turns if turn.angle > 0.2 and can_be_checked(turn, model)]
     symmetry, tried, folded = Symmetry(centre=model.centre), np.empty((0, 3)), []
     for turn in sorted(turns, key=lambda turn: -abs(math.sin(turn.angle))):
         axis, centre = _axis_of(turn, model.centre)
@@ -86,7 +87,7 @@ def _agrees(overlay: Overlay, lenience: float = 1.0) -> bool:
     return len(overlay.protrusions) > 0 and overlay.protruding(SLIGHT) <= MOST_PROTRUDING * lenience + overlay.flaws / 2
 
 
-def _can_be_checked(turn: Pose, model: Model) -> bool:
+def can_be_checked(turn: Pose, model: Model) -> bool:
     """No scan vouches for a side that it never saw, such as the one on the table."""
     seen = model.scanned > 0.25
     if len(model.rests) == 1:
@@ -101,17 +102,18 @@ def _axis_of(turn: Pose, near: Array) -> tuple[Array, Array]:
 
 
 def _verdict(overlays: list[Overlay], unlucky: float) -> tuple[bool, Array]:
-    """Whether these turns about one axis are symmetries, and the components that speak against that.
+    """Whether these turns about one axis are symmetries, and the components that speak against that."""
+    repeat, outvoted = edges_repeat(overlays)
+    return repeat and sum(not _agrees(overlay) for overlay in overlays) <= unlucky * len(overlays), outvoted
 
-    An edge that most of them find was only missed by the rest.
-    """
+
+def edges_repeat(overlays: list[Overlay]) -> tuple[bool, Array]:
+    """As `_verdict`, by the edges alone. An edge that most of the turns find was only missed by the rest."""
     found = np.array([overlay.partners >= 0 for overlay in overlays])
     missing = np.array([overlay.missing for overlay in overlays]).sum(axis=0)
     outvoted = missing > found.sum(axis=0)
     alone = outvoted & ~found.any(axis=0)
-    agree = sum(not _agrees(overlay) for overlay in overlays) <= unlucky * len(overlays)
-    holds = agree and alone.sum() < 5 and outvoted.sum() <= max(0.04 * len(outvoted), 5)
-    return bool(holds), outvoted
+    return bool(alone.sum() < FEATURE and outvoted.sum() <= max(MOST_OUTVOTED * len(outvoted), FEATURE)), outvoted
 
 
 def symmetry_group(round_or_none: Symmetry, axes: list[tuple[int, Array, Array]]) -> Symmetry:

@@ -1,5 +1,7 @@
 """The key views: a bounded, diverse set whose features and poses are kept, so that they can be fitted again."""
 
+from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -109,12 +111,16 @@ class KeyViews:
         for edge_map in map(self.edge_map, range(len(self))):
             _shift(edge_map.points, more / edge_map.focal)
 
-    def boldest(self, points: int = BOLD_POINTS) -> "KeyViews":
-        """The same views at the arm's poses, with only their boldest edges."""
+    def boldest(self, points: int = BOLD_POINTS, poses: Sequence[Pose] | None = None) -> "KeyViews":
+        """The same views with only their boldest edges, at these base_from_camera or else at the arm's."""
         sparse = KeyViews()
-        for index, (name, pose) in enumerate(zip(self.names, self.reported, strict=True)):
+        for index, (name, pose) in enumerate(zip(self.names, poses or self.reported, strict=True)):
             sparse.add(name, pose, self.edge_map(index).boldest(points), 0.0)
         return sparse
+
+    def copy(self) -> "KeyViews":
+        """One that shares only the pictures."""
+        return deepcopy(self, {id(picture): picture for picture in self.pictures})
 
     def remove(self, index: int) -> None:
         """The last view takes its place."""

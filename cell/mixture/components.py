@@ -11,6 +11,7 @@ from cell.geometry.pose import Pose
 from cell.mixture.directions import DIRECTIONS, turned_directions
 
 PIECE = 6  # pixels of its scan that an edge component, an edgelet, is long
+FIRM = 0.9  # the weight from which a learned edge is a crease, and no shadow
 
 
 class Components(NamedTuple):
@@ -65,6 +66,11 @@ class Components(NamedTuple):
     def on_longest_strands(self, most: int) -> Components:
         """At most so many, in their order."""
         return self.where(np.sort(np.argsort(-np.bincount(self.strands)[self.strands], kind="stable")[:most]))
+
+    def renumbered(self, chosen: Array) -> Components:
+        """As `where`, with the strands that are left numbered from 0 again."""
+        kept = self.where(chosen)
+        return kept._replace(strands=np.unique(kept.strands, return_inverse=True)[1])
 
     def joined(self, other: Components) -> Components:
         """These, then the others on strands of their own."""

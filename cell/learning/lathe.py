@@ -1,0 +1,153 @@
+"""Turned parts. A screw that lies on its side shows its profile to every view, but no view grazes its top.
+
+So its visual hull is not round, and its axis is taken from the silhouettes instead.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy.interpolate import BSpline
+from scipy.ndimage import map_coordinates
+from scipy.optimize import least_squares
+
+from cell.carving.hull import BAND, Field, depths_at, depths_in
+from cell.carving.tangents import tangent_planes
+from cell.core.arrays import Array
+from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
+from cell.geometry.vectors import perpendiculars, vector
+from cell.learning.registration import Registrar
+from cell.learning.shell import shell_of
+from cell.learning.symmetry import (
+    ANY_ANGLES,
+    GROSS,
+    MOST_PROTRUDING,
+    SLIGHT,
+    can_be_checked,
+    edges_repeat,
+    symmetry_group,
+)
+from cell.mixture.components import FIRM
+from cell.mixture.directions import DIRECTIONS
+from cell.mixture.model import Model
+from cell.mixture.symmetry import Symmetry, turn_about
+
+AROUND = 32  # tangent planes from each silhouette
+KNOTS = np.linspace(-1, 1, 21).repeat([2, *[1] * 19, 2])  # quarter turns from square to the axis
+SCATTER = 1.0  # pixels by which a silhouette's tangent is off when it counts half
+ROUNDS = 3  # of reweighting
+TRUE_RUNNING = 0.6  # pixels by which half of a turned part's tangents are off, at most
+AXIAL, CIRCULAR = 0.9, 0.95  # cosines from which an edge runs along the axis, and around it
+SPINS = 24  # points of each circle that are looked up in the silhouettes
+DENYING = 0.2  # the share of the views that must deny a circle: fewer may be flawed, and many look along the axis
+ROUNDED_OUT = 1.5  # voxels by which the solid may pass the hull, whose holes it keeps
+MOST_RECOLOURED = 0.25  # the share that a spin may lay on another hue: a thin shank's flanks take on the table's
+SKIRT = 0.4  # the share of its height up to which a shadow may cling to it
+MOST_ASKEW = 0.25  # the share of the firm edges that may do neither; half of a hexagon's do
+
+
+def turned_symmetry(model: Model, hull: Field, paint: Callable[[Mesh], Array | None]) -> Symmetry | None:
+    """Round, and maybe alike at both ends; None unless its silhouettes, edges and colours are all a turned part's.
+
+    The side on the table need not have shown: a round part's spin is never stated, so it is never wrong.
+    """
+    axis, centre, misfit = lathe_axis(model)
+    turned = without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
+    if misfit > TRUE_RUNNING or not _has_only_circles(turned) or (mesh := lathed(hull, turned).mesh()) is None:
+        return None
+    turned = replace(turned, mesh=replace(mesh, colours=paint(mesh)))
+    registrar, spins = Registrar(turned, turned), [turn_about(centre, axis * angle) for angle in ANY_ANGLES]
+    spun = [registrar.overlay(spin) for spin in spins]
+    if _has_bumps(model, turned) or not edges_repeat(spun)[0] or max(one.recoloured for one in spun) > MOST_RECOLOURED:
+        return None
+    middle, across = _flip_axis(turned)
+    flipped = registrar.overlay(flip := turn_about(middle, across * math.pi))
+    # Circles are learned only in part, so an edge's counterpart may lie at any spin.
+    found = np.any([registrar.overlay(spin @ flip).partners >= 0 for spin in spins], axis=0)
+    is_alike = max(flipped.protruding(SLIGHT), flipped.recoloured) < MOST_PROTRUDING and found[flipped.missing].all()
+    return symmetry_group(turned.symmetry, [(2, across, middle)] if is_alike and can_be_checked(flip, turned) else [])
+
+
+def _has_only_circles(model: Model) -> bool:
+    firm = model.edge_components.where(model.edge_components.weights > FIRM)
+    around = np.cross(_axis(model), firm.means - model.symmetry.centre)
+    askew = np.abs(np.vecdot(around, firm.tangents)) < CIRCULAR * np.linalg.norm(around, axis=1)
+    return bool(askew.sum() <= MOST_ASKEW * firm.size)
+
+
+def _has_bumps(carved: Model, turned: Model) -> bool:
+    """Whether the silhouettes agree on more than a round solid. Near the table, that is mostly a shadow."""
+    ours, theirs = shell_of(turned), shell_of(carved)
+    heights, contacts, _ = ours.protrusions(theirs, Pose.identity())
+    over_tables = theirs.points @ carved.rests[:, :3].T + carved.rests[:, 3]
+    is_low = (over_tables[contacts] < SKIRT * over_tables.max(axis=0)).any(axis=1)
+    return bool(np.mean(heights > np.where(is_low, GROSS, SLIGHT) * carved.resolution) > MOST_PROTRUDING)
+
+
+def _flip_axis(model: Model) -> tuple[Array, Array]:
+    """A point and a direction about which half a turn swaps a round part's ends, and keeps its scanned side up."""
+    axis, centre = _axis(model), model.symmetry.centre
+    heights, sides = (model.surface.vertices - centre) @ axis, np.array(perpendiculars(vector(axis)))
+    x, y = sides @ (model.rests[0, :3] if len(model.rests) else model.scanned @ DIRECTIONS)
+    up = math.atan2(y, x)
+    return centre + axis * (heights.min() + heights.max()) / 2, np.array([math.cos(up), math.sin(up)]) @ sides
+
+
+def _axis(model: Model) -> Array:
+    assert model.symmetry.axis is not None
+    return model.symmetry.axis
+
+
+def lathed(grid: Field, model: Model) -> Field:
+    """The largest solid about a round model's axis that nearly all of its silhouettes hold, on the same grid."""
+    axis, centre, silhouettes = _axis(model), model.symmetry.centre, model.silhouettes
+    places = grid.origin + grid.voxel * np.moveaxis(np.indices(grid.depths.shape), 0, -1) - centre
+    heights, radii = places @ axis / grid.voxel, np.linalg.norm(np.cross(places, axis), axis=-1) / grid.voxel
+    inside, angles = grid.depths > 0, np.arange(SPINS) * math.tau / SPINS
+    along = np.arange(heights[inside].min() - BAND, heights[inside].max() + BAND)
+    rings = np.arange(radii[inside].max() + BAND)[:, None, None] * np.column_stack([np.cos(angles), np.sin(angles)])
+    points = centre + grid.voxel * (along[:, None, None, None] * axis + rings @ np.array(perpendiculars(vector(axis))))
+    depths = depths_at(silhouettes.projections, depths_in(silhouettes), points.reshape(-1, 3))
+    in_each = np.fmin.reduce(depths.reshape(*points.shape[:3], -1), axis=2)
+    profile = np.quantile(np.nan_to_num(in_each, nan=BAND * grid.voxel), DENYING, axis=2)
+    found = map_coordinates(profile, [heights - along[0], radii], order=1, cval=-BAND * grid.voxel)
+    return grid._replace(depths=np.minimum(found, grid.depths + ROUNDED_OUT * grid.voxel).astype(np.float32))
+
+
+def without_axial_edges(model: Model) -> Model:
+    """Of a round model. A cylinder's outline and its highlights stand nearly still, and are learned as edges."""
+    edges = model.edge_components
+    return replace(model, edge_components=edges.renumbered(np.abs(edges.tangents @ _axis(model)) < AXIAL))
+
+
+def lathe_axis(model: Model) -> tuple[Array, Array, float]:
+    """A direction, a point, and the median pixels by which the silhouettes miss a solid of revolution about that axis.
+
+    How far such a solid reaches in a direction depends only on that direction's angle to its axis.
+    """
+    planes = tangent_planes(model.silhouettes, AROUND)
+    normals, reaches = planes[:, :3], -(planes @ (*model.centre, 1)) / model.resolution
+
+    def fitted(axis: Array) -> tuple[Array, Array]:
+        across = np.array(perpendiculars(vector(axis)))
+        profile = BSpline.design_matrix(np.arcsin((normals @ axis).clip(-1, 1)) / (math.pi / 2), KNOTS, 1).toarray()
+        design, weights = np.hstack([normals @ across.T, profile]), np.ones(len(normals))
+        for _ in range(ROUNDS):
+            weighted = design.T * weights
+            factors = np.linalg.solve(weighted @ design + 1e-6 * np.eye(len(weighted)), weighted @ reaches)
+            misses = reaches - design @ factors
+            weights = 1 / (1 + (misses / SCATTER) ** 2)
+        return misses, model.centre + model.resolution * factors[:2] @ across
+
+    principal = np.linalg.eigh(np.cov(model.surface.vertices.T)).eigenvectors.T
+    start = min(principal, key=lambda axis: np.median(np.abs(fitted(axis)[0])))
+    across = np.array(perpendiculars(vector(start)))
+
+    def tilted(tilt: Array) -> Array:
+        return (start + tilt @ across) / math.sqrt(1 + tilt @ tilt)
+
+    axis = tilted(least_squares(lambda tilt: fitted(tilted(tilt))[0], np.zeros(2), loss="cauchy", max_nfev=10).x)
+    misses, point = fitted(axis)
+    return axis, point, float(np.median(np.abs(misses)))
