@@ -91,4 +91,7 @@ def is_flat(frames: Sequence[Frame], solid: Array, table_z: float) -> bool:
         return False
     shifts = cells_of(disc(pair.reach)) - pair.reach
     places = cv2.perspectiveTransform(cells[None].astype(float), pair.warp) + shifts[:, None]
-    return bool(correlations(one, cells, other, places).max() >= FLAT)
+    flat = correlations(one, cells, other, places).max()
+    # Edges that run along the baseline agree at any height, so the table must also fit better than the solid does.
+    heights = np.arange(pair.least_height, (top - table_z) / grid.pitch + 1)
+    return bool(flat >= FLAT and flat > pair.agreement(cells, heights).max())

@@ -18,9 +18,9 @@ VIEWS = [Pose.looking_at(eye, (0, 0, 0), roll) for eye, roll in [((0.03, -0.06, 
 CLAMP, BOX = placed("clamp", -0.01, 0.035, 0.4), placed("box", 0.02, -0.035, 0.2)
 
 
-def frames_of(world):
+def frames_of(world, views=VIEWS):
     random, camera = np.random.default_rng(1), Renderer()
-    frames = [as_reported(camera.frame(world, view), random, HOBBY) for view in VIEWS]
+    frames = [as_reported(camera.frame(world, view), random, HOBBY) for view in views]
     return [replace(frame, arm_error=ArmError(*HOBBY)) for frame in frames]
 
 
@@ -56,6 +56,13 @@ def test_a_photograph_passes_for_a_thing_from_one_direction_and_not_from_two():
     assert find_strangers(flat, 0.0) == []
     assert [is_flat(frames, points_of(CLAMP), 0.0) for frames in (flat, flat[:1], real)] == [True, False, False]
     assert second_direction([real[0], real[0]], np.zeros(3)) is None
+
+
+def test_a_part_whose_edges_run_along_the_baseline_is_not_taken_for_its_photograph():
+    bar, views = placed("bar"), [Pose.looking_at((x, -0.05, 0.2), (0, 0, 0)) for x in (0.07, -0.07)]
+    real = frames_of(World([bar]), views)
+    flat = frames_of(World([], sheet=Sheet(photograph(real[0], views[0], (0, 0, 0), 0.12), 0.12, 0, 0)), views)
+    assert [is_flat(frames, points_of(bar), 0.0) for frames in (real, flat)] == [False, True]
 
 
 def test_a_camera_that_does_not_face_the_table_cannot_tell():
