@@ -83,6 +83,40 @@ class _Thing:
         return max((one.odds for one in self.seen[views] if one), default=math.nan)
 
 
+@dataclass(frozen=True, eq=False)
+class _Evidence:
+    """The views that have a thing's place in sight, in their order, and its centre in the base."""
+
+    looks: list[tuple[Hypothesis, Frame]]
+    centre: Array
+
+    @property
+    def plain(self) -> list[tuple[Hypothesis, Frame]]:
+        """Those that plainly show it."""
+        return [(one, frame) for one, frame in self.looks if one.odds > PLAIN]
+
+    @property
+    def has_parallax(self) -> bool:
+        """Whether they do so from two directions."""
+        return second_direction([frame for _, frame in self.plain], self.centre) is not None
+
+    @property
+    def has_vanished(self) -> bool:
+        """Whether no camera's latest view shows anything of the kind: it is hidden, or has been taken away."""
+        return max({frame.camera: one.odds for one, frame in self.looks}.values()) <= GONE
+
+    def ceiling_of_size(self, first: Hypothesis) -> float:
+        """One view's doubt of its size is lifted only if it triangulates as the part, and as no copy on the table."""
+        allowed = TRUE_TO_SIZE * abs(first.size_on_table - 1)
+        return 1.0 if self.has_parallax and abs(_triangulated_size(self.plain) - 1) < allowed else first.ceiling
+
+    def is_missed_again(self, first: Frame) -> bool:
+        """Whether the camera that found it was moved to see it again, and did not. Another may just be blocked."""
+        again = [frame for _, frame in self.looks if frame.camera == first.camera]
+        showing = [frame for one, frame in self.looks if one.odds > ABSENT]
+        return bool(second_direction(again, self.centre)) and not second_direction(showing, self.centre)
+
+
 def fuse_views(searches: Sequence[Search]) -> list[tuple[Verdict, Estimate]]:
     """The parts that the views show together, in the last one's camera."""
     fused = fused_hypotheses(searches)
@@ -141,26 +175,16 @@ def _notice_moves(things: list[_Thing]) -> None:
 
 def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> tuple[Hypothesis, Estimate]:
     seen = [one if view >= thing.since else None for view, one in enumerate(thing.seen)]
-    views = list(zip(seen, searches, last_from, strict=True))
+    views, first = list(zip(seen, searches, last_from, strict=True)), thing.first.hypothesis
     least = min(ABSENT, thing.best_odds(slice(thing.since, None)))
     found = consensus([Look(one.fit, search.frame, turn) for one, search, turn in views if one and one.odds >= least])
-    latest = {search.frame.camera: one.odds for one, search, _ in views if one}
-    looks = [(one, search.frame) for one, search, _ in views if one]
-    agreement = Agreement.of([one.odds for one in seen if one])
-    odds = judge("fusing", Agreement._fields).log_odds(agreement)
     centre = (searches[-1].frame.base_from_camera or Pose.identity()).apply(thing.first.in_last.centre)
-    plain = [(one, frame) for one, frame in looks if one.odds > PLAIN]
-    has_parallax = second_direction([frame for _, frame in plain], centre) is not None
-    first = thing.first.hypothesis
-    is_true_to_size = has_parallax and abs(_triangulated_size(plain) - 1) < TRUE_TO_SIZE * abs(first.size_on_table - 1)
-    ceiling = 1.0 if is_true_to_size else first.ceiling
-    # A camera that was moved to see it again, and did not, leaves a doubt. Another camera may just be blocked.
-    again = [frame for _, frame in looks if frame.camera == searches[thing.first.view].frame.camera]
-    showing = [frame for one, frame in looks if one.odds > ABSENT]
-    if second_direction(again, centre) and not second_direction(showing, centre):
+    evidence = _Evidence([(one, search.frame) for one, search, _ in views if one], centre)
+    agreement = Agreement.of([one.odds for one, _ in evidence.looks])
+    odds, ceiling = judge("fusing", Agreement._fields).log_odds(agreement), evidence.ceiling_of_size(first)
+    if evidence.is_missed_again(searches[thing.first.view].frame):
         ceiling = min(ceiling, UNCONFIRMED)
-    # Where no camera's latest view shows anything of the kind, the part is hidden, or has been taken away.
-    if thing.is_gone or max(latest.values()) <= GONE:
+    if thing.is_gone or evidence.has_vanished:
         odds, ceiling = min(odds, MAYBE_HIDDEN), min(ceiling, chance(MAYBE_HIDDEN))
     explains = [one.explains if one else np.zeros(len(search.edge_map.points), bool) for one, search, _ in views]
     whole = Hypothesis(
@@ -170,9 +194,9 @@ def _fused(thing: _Thing, searches: Sequence[Search], last_from: list[Pose]) -> 
         np.concatenate(explains),
         tuple(one.fit if one else None for one in seen),
         # The view with the best odds may be the one that hides a flaw.
-        Blemishes(*np.mean([one.blemishes for one, _ in plain] or [first.blemishes], axis=0).tolist()),
+        Blemishes(*np.mean([one.blemishes for one, _ in evidence.plain] or [first.blemishes], axis=0).tolist()),
         ceiling,
-        has_parallax=has_parallax,
+        has_parallax=evidence.has_parallax,
     )
     return whole, found
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from cell.core.arrays import Array
 from cell.core.errors import InputError
 from cell.finding.anywhere import Index
-from cell.finding.lookalikes import box_difference, is_other_size, twin_poses
+from cell.finding.lookalikes import TWIN_SIZE, box_difference, is_other_size, twin_poses
 from cell.finding.table import Rest, rests_by_size
 from cell.mixture.model import Model
 
@@ -49,9 +49,9 @@ class Library:
     def twins(self, model: Model) -> list[tuple[Model, Array]]:
         """The models of about its size, each with the (N, 4, 4) part_from_twin that may lay it on this one."""
         if model not in self._twins:
-            others = sorted(self.models.values(), key=lambda other: box_difference(model, other))
-            ways = ((other, twin_poses(model, other)) for other in others)
-            self._twins[model] = [(other, poses) for other, poses in ways if len(poses)][:MOST_TWINS]
+            differences = {other: box_difference(model, other) for other in self.models.values() if other is not model}
+            alike = sorted(differences, key=differences.__getitem__)[:MOST_TWINS]
+            self._twins[model] = [(one, twin_poses(model, one)) for one in alike if differences[one] <= TWIN_SIZE]
         return self._twins[model]
 
     def other_sizes(self, model: Model) -> list[Model]:

@@ -73,9 +73,7 @@ def box_difference(model: Model, other: Model) -> float:
 
 
 def twin_poses(model: Model, other: Model) -> Array:
-    """(N, 4, 4) part_from_other that may lay another model on this one; none unless their boxes are alike."""
-    if other is model or box_difference(model, other) > TWIN_SIZE:
-        return np.empty((0, 4, 4))
+    """(N, 4, 4) part_from_other that may lay another model, with about the same box, on this one."""
     boxed = (model.principal_box @ other.principal_box.inverse()).matrix[None]
     poses = [boxed, flipped(other, boxed)]
     if model.from_cad and other.from_cad:  # revisions of a drawing share their frame

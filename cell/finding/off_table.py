@@ -20,6 +20,7 @@ from cell.finding.table import LOWEST_RAY, rest_planes
 from cell.geometry.lens import Lens
 from cell.geometry.pose import Pose
 from cell.mixture.model import Model
+from cell.mixture.symmetry import turn_about
 
 HIGHEST = 2.0  # diameters above the table at which a part's middle is still sought
 SHALLOWEST = 0.3  # the sine of the least angle at which a ray meets the table
@@ -31,6 +32,7 @@ BESIDE = 0.4  # of two diameters together: how near a part's middle is to that o
 ONE_THING = 0.15  # apparent diameters within which two hypotheses are about one thing
 OFF_REST, LEANING, UNBORNE = 1.0, 3.0, 5.0  # log odds against a part off its rests; alone; alone and in the air
 HEAP = 1.8  # diameters: a part with its shadow covers less of the table
+TIP, TIPS = 0.24, 12  # radians that move a part's ends by over a tenth of its length; directions
 BEARING = 0.0  # log odds from which a hypothesis may bear another
 
 
@@ -84,6 +86,18 @@ class AboveTable:
         admitted = (heights > -slack) & (heights < HIGHEST * model.diameter + slack)
         gaps = np.linalg.norm(self._behind(model.centre_at(poses))[:, None] - self.spots[:, :2], axis=2)
         return admitted & ((gaps < self.spots[:, 2] + model.diameter / 2).any(axis=1) | self._towers(model))
+
+    def tipped(self, model: Model, camera_from_part: Array) -> list[tuple[Array, Array]]:
+        """The poses in which a part at rest would balance too if it were tipped a little, each with its plane."""
+        lying, found = self.table_from_camera @ Pose(camera_from_part), []
+        for angle in np.arange(TIPS) * math.tau / TIPS:
+            turned = (
+                turn_about(lying.apply(model.centre), TIP * np.array([math.cos(angle), math.sin(angle), 0])) @ lying
+            )
+            table_from_part = Pose.from_translation((0, 0, -turned.apply(model.extremes)[:, 2].min())) @ turned
+            if _is_balanced(model, table_from_part):
+                found.append(((self.table_from_camera.inverse() @ table_from_part).matrix, table_from_part.matrix[2]))
+        return found
 
     def plausible(self, hypotheses: Sequence[Hypothesis]) -> list[Hypothesis]:
         """Without those that float or sink beyond belief, and with less odds for those that nothing bears."""

@@ -280,15 +280,10 @@ def _is_reported(probability: float, odds: float, margin: float, least: float) -
 
 
 def _most_exact(best: Hypothesis, others: Sequence[Hypothesis]) -> Hypothesis:
-    """Of the fits of one pose, the weighted medoid: along a flat valley EM stops anywhere, and the middle errs least.
-
-    The judges know a part from a stranger, but the edges know best where it lies, so they weigh in too.
-    """
+    """Of the fits of one pose. The judges know a part from a stranger, but the edges know best where it lies."""
     alike = (one for one in others if bool(one.fit.support) == bool(best.fit.support) and one.ceiling >= best.ceiling)
     same = [best, *(one for one in alike if one is not best and is_same(one.fit, best.fit))]
-    scores = np.array([one.odds + EXACTNESS * one.fit.contours.found for one in same])
-    poses, weights = np.array([one.fit.camera_from_part for one in same]), np.exp(scores - scores.max())
-    return min(same, key=lambda one: float(weights @ best.fit.model.apart(poses, one.fit.camera_from_part)))
+    return max(same, key=lambda one: one.odds + EXACTNESS * one.fit.contours.found)
 
 
 def _answer(standing: Standing, blemishes: Blemishes) -> float:

@@ -28,7 +28,7 @@ from cell.mixture.model import Model
 
 ANYWHERE = Budget(windows=480, screened=2800, shortlist=360, fitted=120)  # for eight models
 FEWER, MORE = 0.55, 0.3  # the powers of the number of models with which that shrinks and grows
-ON_TABLE = Budget(windows=0, screened=130, shortlist=0, fitted=36)
+ON_TABLE = Budget(windows=0, screened=600, shortlist=0, fitted=30)
 USUAL_RESTS = 10  # of all models together, for which that is enough
 ROUGH_LINES, LINES = 80, 400
 LEAST_PROMISE = -7.0  # log odds of a rough fit that is worth weighing
@@ -98,7 +98,18 @@ class Search:
             hypotheses = [*hypotheses, *more, *self._set_down(best_of_each(more, CONTESTED))]
             found = best_of_each(hypotheses, DOUBTFUL)
             hopeful, known = len(found) > known, len(found)
+        hypotheses += [rival for one in found if is_at_rest(one.fit) for rival in self._tipped(one.fit, space)]
         return space.plausible(hypotheses)
+
+    def _tipped(self, fit: Fit, space: AboveTable) -> list[Hypothesis]:
+        """A carved surface may lack a way to lie, and the nearest one that it has then fits most of a round outline."""
+        if not fit.model.is_rounded_scan:
+            return []
+        starts = space.tipped(fit.model, fit.camera_from_part)
+        fits = [self.rough_fit(fit.model, pose, self.support(fit.model, plane)) for pose, plane in starts]
+        return [
+            self.hypothesis(one) for one in fits if one.contours.found > fit.contours.found and not is_same(one, fit)
+        ]
 
     def _strangers(self, found: list[Hypothesis]) -> list[Stranger]:
         base_from_camera, table_z = self.frame.base_from_camera, self._library.table_z

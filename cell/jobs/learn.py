@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from cell.core.errors import CellError, InputError
 from cell.geometry.frame import ArmError, Frame
 from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
 from cell.jobs.events import Folded, Lay, Learned, Notice, Query, Stage, Turn, stopped
 from cell.jobs.reading import Stopwatch, decoded_ahead, remarks_on, table_of
 from cell.learning.learner import Learner
@@ -133,6 +134,8 @@ class Lesson:
     model: Model | None = None
     views: int = 0
     scans: int = 0
+    base_from_part: Pose = field(default_factory=Pose.identity)
+    """How it lay in the latest scan."""
     arm_error: ArmError | None = None
     checks: tuple[SelfCheck, ...] = ()
     watch: Stopwatch = field(default_factory=Stopwatch)
@@ -155,14 +158,15 @@ class Lesson:
         yield Stage("Polishing the model")
         try:
             with self.watch.running():
-                model = learner.finish()
+                model = scanned = learner.finish()
                 check = learner.check()
             if self.model:
-                from cell.learning.merging import merge_models  # brings the whole search with it
+                from cell.learning.merging import merge_registered, register  # brings the whole search with it
 
                 yield Stage("Merging the scans")
                 with self.watch.running():
-                    model = merge_models(self.model, model)
+                    scanned = scanned.moved(register(self.model, scanned))
+                    model = merge_registered(self.model, scanned)
         except CellError as error:
             if not optional:
                 raise
@@ -170,6 +174,7 @@ class Lesson:
             return False
         self.model, self.arm_error, self.checks = model, learner.arm_error, (*self.checks, check)
         self.views, self.scans = self.views + learner.views, self.scans + 1
+        self.base_from_part = scanned.base_from_part
         if learner.rejected:
             yield Notice(f"Left out {', '.join(learner.rejected)}: what they show does not fit their poses.")
         return True

@@ -1,7 +1,6 @@
 """Learning on a live cell: scan until views add nothing, have the part turned or laid over, and scan again."""
 
 import math
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -35,7 +34,6 @@ from cell.station.station import Station
 
 MOST_VIEWS = 500
 MOST_TURNS, MOST_LAYS = 3, 2  # in one stable pose; and further stable poses
-NEWEST = 3  # views that tell how the part lies
 LEARNED_AT_REST = 12
 """The first views load or compile the learner's kernels, which would starve the thread that watches over a move."""
 SAME_VIEW = 0.005  # metres between two cameras
@@ -107,7 +105,6 @@ class _Scanning:
     number: int = 0
     cameras: list[Pose] = field(default_factory=list)
     """Of the scan under way."""
-    newest: deque[Frame] = field(default_factory=lambda: deque(maxlen=NEWEST))
     recorder: Recorder = field(init=False)
     must_merge: bool = False
     """The scan under way may be of another part than the earlier ones, so it must not just be left out."""
@@ -165,8 +162,7 @@ class _Scanning:
         assert model
         if (up := next_rest(model, float(np.ptp(self.station.layout.work_area[:, 2])))) is None:
             return None
-        found = sure_sightings(model, list(self.newest), self.learner.table_z)
-        return lay_request(model, up, found[0].base_from_part if found else None)
+        return lay_request(model, up, self.lesson.base_from_part)
 
     def _scan_all_round(self, turns: bool) -> Generator[Progress, None, bool]:
         """Say whether every scan was added to the model, and no turn was declined."""
@@ -235,7 +231,6 @@ class _Scanning:
         for folded in self.lesson.fold(self.learner, frames, planned, self.stop):
             assert folded.frame.base_from_camera
             self.cameras.append(folded.frame.base_from_camera)
-            self.newest.append(folded.frame)
             yield folded
 
     def _begin(self, number: int) -> None:

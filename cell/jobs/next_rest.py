@@ -17,7 +17,6 @@ SCANNED = 0.5  # views from about a direction, for it to count as seen
 NEAR = math.cos(math.radians(20))  # a part is found from this far beyond the directions that were seen
 WORTH_A_SCAN = 0.3  # the share of the directions above a stable pose that must be new
 OVER = math.cos(math.radians(135))  # a turn by more than this is a turning over
-CROSS = Pose.from_rotvec((math.pi, 0, 0))
 
 
 def next_rest(model: Model, tallest: float) -> Array | None:
@@ -33,11 +32,9 @@ def next_rest(model: Model, tallest: float) -> Array | None:
     return ups[int(np.argmax(shares))] if max(shares, default=0) >= WORTH_A_SCAN else None
 
 
-def lay_request(model: Model, up: Array, base_from_part: Pose | None) -> Lay:
-    """`base_from_part` is how it lies now, if that is known."""
+def lay_request(model: Model, up: Array, base_from_part: Pose) -> Lay:
+    """`base_from_part` is how it lies now."""
     unseen = f"{model.name} can also rest in a way that no scan has shown."
-    if not base_from_part:
-        return Lay(f"{unseen} Lay it on another side, in the same spot.", model, up, CROSS)
     way = base_from_part.rotation @ up
     side = SIDES[round(math.atan2(-way[1], -way[0]) / (2 * math.pi) * len(SIDES)) % len(SIDES)]
     how = "Turn it upside down" if way[2] < OVER else f"Tip it onto the side that now faces {side}"

@@ -11,7 +11,7 @@ from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.geometry.raster import unhidden
-from cell.learning.from_mesh import is_among, stable_rests
+from cell.learning.from_mesh import ONE_REST, is_among, stable_rests
 from cell.learning.mesh_components import colour_components, outline_components, simplified
 from cell.learning.shell import GRAZED
 from cell.learning.surface import SPINS
@@ -27,6 +27,7 @@ ON_AN_EDGE = 1  # pixels within which a learned edge stands for the outline
 ANGULAR = 0.75  # the share of a part's silhouettes that its edges draw, from which it needs no outline
 NARROW, NARROW_WEIGHT = 0.17, 0.25  # the share of the views under which an edge is a highlight or a passing outline
 ON_SURFACE, FACE_SAMPLES = 3.0, 24  # pixels; and the vertices around an edge that tell its faces
+HEXAGON, ON_A_CORNER = 6, 0.6  # turns; radians from a face to a little beyond its corner
 EDGE_ON = 0.1  # the cosine under which a carved face may really be turned away, and hide its far edge
 SILHOUETTE_DETECTION = 215, 150  # in 255ths, at least, of a crease against the background: where no scan looked; else
 
@@ -41,7 +42,11 @@ def dressed(model: Model) -> Model:
     outline = outline_components(
         mesh, occluder, Components.none(), np.empty((0, 3)), PIECE * pixel, ROUGH * pixel, spread
     )
-    stable = [plane for plane in stable_rests(mesh, model.symmetry) if not is_among(plane, model.rests, model.symmetry)]
+    # Carving rounds a hexagon's corners, so that it seems to rest on them too.
+    within = ON_A_CORNER if len(model.symmetry.turns) >= HEXAGON else ONE_REST
+    stable = [
+        one for one in stable_rests(mesh, model.symmetry) if not is_among(one, model.rests, model.symmetry, within)
+    ]
     outline = outline.where(_is_needed(outline.means, model))
     return replace(
         model,

@@ -94,9 +94,9 @@ def stable_rests(surface: Mesh, symmetry: Symmetry) -> Array:
     )
 
 
-def is_among(plane: Array, planes: Array, symmetry: Symmetry) -> bool:
+def is_among(plane: Array, planes: Array, symmetry: Symmetry, within: float = ONE_REST) -> bool:
     """Whether a part on this plane lies as it does on one of (N, 4) others."""
-    return bool((symmetry.alike(plane[:3]) @ planes[:, :3].T > math.cos(ONE_REST)).any())
+    return bool((symmetry.alike(plane[:3]) @ planes[:, :3].T > math.cos(within)).any())
 
 
 def _check(mesh: Mesh) -> None:

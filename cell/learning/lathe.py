@@ -4,7 +4,7 @@ So its visual hull is not round, and its axis is taken from the silhouettes inst
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,6 +24,7 @@ from cell.learning.symmetry import (
     ANY_ANGLES,
     GROSS,
     MOST_PROTRUDING,
+    REPEATING,
     SLIGHT,
     can_be_checked,
     edges_repeat,
@@ -39,6 +40,7 @@ KNOTS = np.linspace(-1, 1, 21).repeat([2, *[1] * 19, 2])  # quarter turns from s
 SCATTER = 1.0  # pixels by which a silhouette's tangent is off when it counts half
 ROUNDS = 3  # of reweighting
 TRUE_RUNNING = 0.6  # pixels by which half of a turned part's tangents are off, at most
+NEARLY_TRUE, FLATS = 1.2, (8, 6, 4)  # likewise, for one with so many flats on a part of its length
 AXIAL, CIRCULAR = 0.9, 0.95  # cosines from which an edge runs along the axis, and around it
 SPINS = 24  # points of each circle that are looked up in the silhouettes
 DENYING = 0.2  # the share of the views that must deny a circle: fewer may be flawed, and many look along the axis
@@ -48,14 +50,15 @@ SKIRT = 0.4  # the share of its height up to which a shadow may cling to it
 MOST_ASKEW = 0.25  # the share of the firm edges that may do neither; half of a hexagon's do
 
 
-def turned_symmetry(model: Model, hull: Field, paint: Callable[[Mesh], Array | None]) -> Symmetry | None:
-    """Round, and maybe alike at both ends; None unless its silhouettes, edges and colours are all a turned part's.
+def as_turned(model: Model, hull: Field, faces: Sequence[Array], paint: Callable[[Mesh], Array | None]) -> Model | None:
+    """A carved model as a solid of revolution; None unless its silhouettes, edges and colours are all such a one's.
 
-    The side on the table need not have shown: a round part's spin is never stated, so it is never wrong.
+    `faces` are the planes that bound its `hull`. The side on the table need not have shown: a round part's
+    spin is never stated, so it is never wrong.
     """
     axis, centre, misfit = lathe_axis(model)
-    turned = without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
-    if misfit > TRUE_RUNNING or not _has_only_circles(turned) or (mesh := lathed(hull, turned).mesh()) is None:
+    turned = _without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
+    if misfit > TRUE_RUNNING or not _has_only_circles(turned) or (mesh := _lathed(turned, hull, faces).mesh()) is None:
         return None
     turned = replace(turned, mesh=replace(mesh, colours=paint(mesh)))
     registrar, spins = Registrar(turned, turned), [turn_about(centre, axis * angle) for angle in ANY_ANGLES]
@@ -67,7 +70,26 @@ def turned_symmetry(model: Model, hull: Field, paint: Callable[[Mesh], Array | N
     # Circles are learned only in part, so an edge's counterpart may lie at any spin.
     found = np.any([registrar.overlay(spin @ flip).partners >= 0 for spin in spins], axis=0)
     is_alike = max(flipped.protruding(SLIGHT), flipped.recoloured) < MOST_PROTRUDING and found[flipped.missing].all()
-    return symmetry_group(turned.symmetry, [(2, across, middle)] if is_alike and can_be_checked(flip, turned) else [])
+    flips = [(2, across, middle)] if is_alike and can_be_checked(flip, turned) else []
+    return replace(turned, symmetry=symmetry_group(turned.symmetry, flips))
+
+
+def as_bolt(model: Model) -> Model | None:
+    """With the symmetry of a turned part that has a few flats. Its rims decide, since a shiny shank carves badly."""
+    axis, centre, misfit = lathe_axis(model)
+    if misfit > NEARLY_TRUE:
+        return None
+    rims = _without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
+    by_rims, by_all = Registrar(rims, rims), Registrar(model, model)
+    for folds in FLATS:
+        turns = [turn_about(centre, axis * math.pi * half / folds) for half in range(1, 2 * folds)]
+        shares = np.array([by_rims.overlay(turn).shared for turn in turns])
+        if shares[1::2].min() > shares[::2].mean() and shares[1::2].mean() > shares[::2].mean() + 2 * REPEATING:
+            overlays = [by_all.overlay(turn) for turn in turns[1::2]]
+            fits = all(max(one.protruding(GROSS), one.recoloured) < MOST_PROTRUDING for one in overlays)
+            if fits and edges_repeat(overlays)[0] and all(can_be_checked(turn, model) for turn in turns[1::2]):
+                return replace(rims, symmetry=symmetry_group(Symmetry(centre=centre), [(folds, axis, centre)]))
+    return None
 
 
 def _has_only_circles(model: Model) -> bool:
@@ -100,23 +122,25 @@ def _axis(model: Model) -> Array:
     return model.symmetry.axis
 
 
-def lathed(grid: Field, model: Model) -> Field:
-    """The largest solid about a round model's axis that nearly all of its silhouettes hold, on the same grid."""
+def _lathed(model: Model, hull: Field, faces: Sequence[Array]) -> Field:
+    """The largest solid about a round model's axis that nearly all of its silhouettes hold, on the hull's grid."""
     axis, centre, silhouettes = _axis(model), model.symmetry.centre, model.silhouettes
-    places = grid.origin + grid.voxel * np.moveaxis(np.indices(grid.depths.shape), 0, -1) - centre
-    heights, radii = places @ axis / grid.voxel, np.linalg.norm(np.cross(places, axis), axis=-1) / grid.voxel
-    inside, angles = grid.depths > 0, np.arange(SPINS) * math.tau / SPINS
+    places = hull.origin + hull.voxel * np.moveaxis(np.indices(hull.depths.shape), 0, -1) - centre
+    heights, radii = places @ axis / hull.voxel, np.linalg.norm(np.cross(places, axis), axis=-1) / hull.voxel
+    inside, angles = hull.depths > 0, np.arange(SPINS) * math.tau / SPINS
     along = np.arange(heights[inside].min() - BAND, heights[inside].max() + BAND)
     rings = np.arange(radii[inside].max() + BAND)[:, None, None] * np.column_stack([np.cos(angles), np.sin(angles)])
-    points = centre + grid.voxel * (along[:, None, None, None] * axis + rings @ np.array(perpendiculars(vector(axis))))
+    points = centre + hull.voxel * (along[:, None, None, None] * axis + rings @ np.array(perpendiculars(vector(axis))))
     depths = depths_at(silhouettes.projections, depths_in(silhouettes), points.reshape(-1, 3))
     in_each = np.fmin.reduce(depths.reshape(*points.shape[:3], -1), axis=2)
-    profile = np.quantile(np.nan_to_num(in_each, nan=BAND * grid.voxel), DENYING, axis=2)
-    found = map_coordinates(profile, [heights - along[0], radii], order=1, cval=-BAND * grid.voxel)
-    return grid._replace(depths=np.minimum(found, grid.depths + ROUNDED_OUT * grid.voxel).astype(np.float32))
+    profile = np.quantile(np.nan_to_num(in_each, nan=BAND * hull.voxel), DENYING, axis=2)
+    found = map_coordinates(profile, [heights - along[0], radii], order=1, cval=-BAND * hull.voxel)
+    within = np.minimum(found, hull.depths + ROUNDED_OUT * hull.voxel).astype(np.float32)
+    ends = [plane for plane in faces if abs(plane[:3] @ axis) > AXIAL]
+    return hull._replace(depths=within).above([*model.rests, *ends]).main_piece(model.surface.centroid)
 
 
-def without_axial_edges(model: Model) -> Model:
+def _without_axial_edges(model: Model) -> Model:
     """Of a round model. A cylinder's outline and its highlights stand nearly still, and are learned as edges."""
     edges = model.edge_components
     return replace(model, edge_components=edges.renumbered(np.abs(edges.tangents @ _axis(model)) < AXIAL))

@@ -42,7 +42,11 @@ class AmbiguousFitError(CellError):
 
 def merge_models(first: Model, second: Model) -> Model:
     """Keeps the first's name, frame and marks. The surface is carved anew, from the silhouettes of both."""
-    second = second.moved(register(first, second))
+    return merge_registered(first, second.moved(register(first, second)))
+
+
+def merge_registered(first: Model, second: Model) -> Model:
+    """As `merge_models`, for two that are in one frame."""
     corners = second.corner_components
     new = KDTree(first.corners).query(corners.means)[0] > 3 * first.resolution
     merged = replace(
@@ -115,11 +119,7 @@ def _merit(pair: tuple[Overlay, Overlay]) -> float:
     """Edges that coincide, less those that one scan has and the other belies, and less what protrudes."""
     merit = float(np.count_nonzero(pair[0].partners >= 0))
     for overlay in pair:
-        merit -= (
-            (1 if len(overlay.protrusions) else BELIED) * overlay.missing.sum()
-            + GAP * overlay.gap
-            + overlay.recoloured * len(overlay.protrusions)
-        )
+        merit -= BELIED * overlay.missing.sum() + GAP * overlay.gap + overlay.recoloured * len(overlay.protrusions)
         merit -= np.log1p((overlay.protrusions.clip(0) / SURFACE_NOISE) ** 2).sum()
     return merit
 

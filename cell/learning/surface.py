@@ -17,7 +17,7 @@ from cell.carving.trimming import flat_faces
 from cell.core.arrays import Array
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
-from cell.learning.lathe import AXIAL, lathed, turned_symmetry, without_axial_edges
+from cell.learning.lathe import as_bolt, as_turned
 from cell.learning.mesh_components import farthest_first
 from cell.learning.scan import Scan
 from cell.learning.shell import shell_of
@@ -76,24 +76,15 @@ def recarved(model: Model, guides: Sequence[Mesh], paint: Callable[[Mesh], Array
     mesh = _smooth_surface(field.mesh() or mesh, model, planes)
     model = replace(model, mesh=replace(mesh, colours=paint(mesh)), symmetry=Symmetry())
     symmetry = find_symmetry(model)
-    if symmetry.axis is None and len(symmetry.turns) <= AS_A_BOX:
-        symmetry = turned_symmetry(model, field, paint) or symmetry
-    model = replace(model, symmetry=symmetry)
-    if symmetry.axis is not None:
-        model = without_axial_edges(model)
-    if symmetry.is_any and (evened := _evened(model, field, planes)):
-        model = replace(model, mesh=replace(evened, colours=paint(evened)))
-    return replace(model, silhouettes=_overruled(silhouettes, model.surface))
-
-
-def _evened(model: Model, hull: Field, planes: Sequence[Array]) -> Mesh | None:
-    """The surface of a symmetric part: what a flawed silhouette took from one side, the others still have."""
-    axis, middle, hull = model.symmetry.axis, model.surface.centroid, hull.median_under(model.symmetry.sampled(SPINS))
-    if axis is None:
-        mesh = hull.main_piece(middle).mesh()
-        return mesh and _smooth_surface(mesh, model, planes)
-    ends = [plane for plane in planes if abs(plane[:3] @ axis) > AXIAL]
-    return lathed(hull, model).above([*model.rests, *ends]).main_piece(middle).mesh()
+    if len(symmetry.turns) <= AS_A_BOX and (turned := as_turned(model, field, planes, paint)):
+        return replace(turned, silhouettes=_overruled(silhouettes, turned.surface))
+    if symmetry.axis is None and len(symmetry.turns) < AS_A_BOX and (bolt := as_bolt(model)):
+        model, symmetry = bolt, bolt.symmetry
+    # What a flawed silhouette took from one side of a symmetric part, the others still have.
+    if symmetry.is_any and (evened := field.median_under(symmetry.sampled(SPINS)).main_piece(mesh.centroid).mesh()):
+        mesh = _smooth_surface(evened, model, planes)
+        model = replace(model, mesh=replace(mesh, colours=blended_colours(mesh, [model])))
+    return replace(model, symmetry=symmetry, silhouettes=_overruled(silhouettes, mesh))
 
 
 def _smooth_surface(hull: Mesh, model: Model, planes: Sequence[Array]) -> Mesh:

@@ -67,16 +67,17 @@ def taught(tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("maker", "place"), [("ur", (0.19, 0.015, 1.0)), ("kuka", (0.17, -0.01, -2.0)), ("abb", (0.18, 0.01, 3.0))]
+    ("maker", "place", "one_image_is_enough"),
+    [("ur", (0.19, 0.015, 1.0), True), ("kuka", (0.17, -0.01, -2.0), False), ("abb", (0.18, 0.01, 3.0), True)],
 )
-def test_a_program_gets_from_calibration_to_a_grasp_pose_in_its_makers_format(taught, maker, place):
+def test_a_program_gets_from_calibration_to_a_grasp_pose_in_its_makers_format(taught, maker, place, one_image_is_enough):
     service, port, _, above, part_from_grip = taught
     service.rig.simulation.move("clamp", *place)
     wanted = service.rig.simulation.base_from_part("clamp") @ part_from_grip
     with Robot(port, maker) as robot:
         robot.do(f"format {maker}")
         status, count, *_ = robot.ask("locate", above)
-        if status == Status.UNSURE:  # as the manual says to
+        if status == Status.UNSURE and not one_image_is_enough:  # as the manual says to
             aside = Pose.looking_at(SPOT + np.array([-0.04, -0.04, 0.18]), SPOT) @ Pose.looking_at(OVER, SPOT).inverse()
             status, count, *_ = robot.ask("look", aside @ above)
         assert (status, count) == (Status.DONE, 1)
