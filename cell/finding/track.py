@@ -16,14 +16,14 @@ from cell.estimation.priors import arm_covariance, in_axes
 from cell.estimation.solver import Prior
 from cell.finding.evidence import ContourEvidence
 from cell.finding.fit import COARSEST, Fit, fit_pose, weakly_near
-from cell.finding.locator import report
+from cell.finding.identity import CHECKS, Identity, is_cut_off
 from cell.finding.motion import Motion
 from cell.finding.off_table import is_at_rest
 from cell.finding.recognition import Verdict, is_same
 from cell.finding.refine import Polishing, slide
 from cell.finding.reporting import estimate, sighting_of
 from cell.finding.search import CONVERGED, Search
-from cell.finding.sighting import SURE, Sighting
+from cell.finding.sighting import Sighting
 from cell.finding.verification import judge
 from cell.finding.windows import outline_of
 from cell.geometry.frame import Frame
@@ -40,15 +40,10 @@ UNQUESTIONED = 0.72  # the share that no wrong tilt reaches
 GAIN, GAIN_IF_CONTENT, GAIN_IF_SURPRISING = 0.04, 0.09, 0.08  # shares that another start must find more
 COLLAPSE = 0.55  # of the share found in the frame before
 REFUTED = -3.5  # log odds
-UNRECOGNISED = 0.5  # the probability of a part that has come in or come back, and that a search has not named
 LEAVING = 0.2  # the share of its contour outside the image, with which a part that is lost has gone out of view
 RETURN = 2.0  # diameters from where it went out, within which a part that comes into view may be the same
-CHECKS, CHECKED_EVERY = 4, 0.12  # searches of a newcomer in full view, and the diameters that it moves between them
-EARLY_OPINIONS, LATE_OPINIONS, SPLIT_OPINIONS = (2, 8), 32, 4  # frames of doubt
 HELD = 0.3  # the least probability with which a part that is followed is reported
-LIKELY = 0.6  # the probability from which a pose clearly leads its rivals
 TURNED = 0.1  # radians: a belt does not turn a part so far, and a fit does not tremble so much
-WHOLE = 0.03  # the share of its contour outside the image, up to which all of a part is in view
 HANDLED = 30  # frames for which a part that was turned is taken to be in a hand
 RECOVERY, RESIGNATION = 0.2, 0.04  # the rates a frame at which the usual share rises and falls
 RETRY = 4  # frames after which other starts are tried again, though they did not help
@@ -87,73 +82,53 @@ class Track:
     def __init__(self, number: int, verdict: Verdict, search: Search, is_newcomer: bool = False) -> None:
         """A newcomer is searched again as it moves on: what first showed of it may have fitted another pose."""
         self.number = number
-        self._checks_left = CHECKS if is_newcomer or verdict.hypothesis.fit.contours.cut_off > WHOLE else 0
-        self.restart(verdict, search)
+        self._start(verdict, search.frame, CHECKS if is_newcomer or is_cut_off(verdict.hypothesis.fit) else 0)
 
     def restart(self, verdict: Verdict, search: Search) -> None:
         """Take up what a search has found."""
-        fit, frame = verdict.hypothesis.fit, search.frame
-        self.fit, self._recognised = fit, report(verdict, frame)
-        self.sighting: Sighting | None = replace(self._recognised, id=self.number)
-        self.probability = verdict.probability
-        """With which a search has recognised it, at best."""
-        self._ceiling = verdict.hypothesis.ceiling
-        self.lost_for = self._doubted_for = self._age = 0
-        self._in_hand_for = 0
-        self._last_seen = self._last_turned = _still_from_camera(frame) @ fit.camera_from_part
-        self._checked_at = self._last_seen
-        self._is_provisional = fit.contours.cut_off > WHOLE
-        """Whether it has yet to be recognised in full view, since it came in or came back."""
-        self._usual, self._rotation = max(fit.contours.found, GOOD), self._recognised.camera_from_part.rotation
-        self._posed, self._arm_error = frame.base_from_camera is not None, frame.arm_error or fit.model.arm_error
-        still_from_camera = _still_from_camera(frame)
-        covariance = inverse(_information(fit) + weakly_near(fit.model, fit.camera_from_part, 0.1).information)
-        self._motion = Motion(
-            still_from_camera @ fit.camera_from_part, in_axes(still_from_camera, covariance), fit.model.diameter
-        )
+        self._start(verdict, search.frame, self.identity.checks_left)
+
+    def _start(self, verdict: Verdict, frame: Frame, checks: int) -> None:
+        self.fit, still_from_camera = verdict.hypothesis.fit, _still_from_camera(frame)
+        model, pose = self.fit.model, self.fit.camera_from_part
+        self._last_seen = self._last_turned = still_from_camera @ pose
+        self.identity = Identity(verdict, frame, self.place, checks)
+        self.sighting: Sighting | None = replace(self.identity.recognised, id=self.number)
+        self.lost_for = self._age = self._in_hand_for = 0
+        self._usual = max(self.fit.contours.found, GOOD)
+        self._rotation = self.identity.recognised.camera_from_part.rotation
+        self._posed, self._arm_error = frame.base_from_camera is not None, frame.arm_error or model.arm_error
+        covariance = inverse(_information(self.fit) + weakly_near(model, pose, 0.1).information)
+        self._motion = Motion(self._last_seen, in_axes(still_from_camera, covariance), model.diameter)
 
     def reconsider(self, verdict: Verdict, search: Search) -> None:
         """A search has weighed this pose against its own. It may have settled a doubt, or know better."""
-        # Another look at a part that may be a copy of another size settles nothing, until it is set down or taken up.
-        if not (is_at_rest(verdict.hypothesis.fit) or self.is_in_hand):
-            hypothesis = replace(verdict.hypothesis, ceiling=min(verdict.hypothesis.ceiling, self._ceiling))
-            verdict = replace(verdict, hypothesis=hypothesis, probability=min(verdict.probability, self._ceiling))
-        if not is_same(self.fit, verdict.hypothesis.fit):
-            if verdict.probability > min(LIKELY, self.probability):
+        identity, found = self.identity, verdict.hypothesis.fit
+        if not (is_at_rest(found) or self.is_in_hand):
+            verdict = identity.capped(verdict)
+        if not is_same(self.fit, found):
+            if identity.yields_to(verdict):
                 self.restart(verdict, search)
-            elif self._is_provisional or self._checks_left:
-                self._doubt()
-        elif not is_same(self.fit, verdict.hypothesis.fit, CONVERGED) and verdict.probability >= self.probability:
+        elif not is_same(self.fit, found, CONVERGED) and verdict.probability >= identity.probability:
             self.restart(verdict, search)  # it was following a wrong tilt
-        elif verdict.probability > self.probability or self._is_provisional:
-            self._recognised = report(verdict, search.frame)
-            self._believe(verdict.probability)
-            self._is_provisional &= verdict.hypothesis.fit.contours.cut_off > WHOLE
+        else:
+            identity.confirm(verdict, search.frame)
+        self._admit_doubt()
 
     def fail_to_recognise(self) -> None:
-        """A search has weighed this pose and not named it. What came in or came back may be a stranger, then."""
-        if self._is_provisional:
-            self._doubt()
+        """A search has weighed this pose and not named it."""
+        self.identity.fail_to_recognise()
+        self._admit_doubt()
 
-    def _doubt(self) -> None:
-        self._believe(min(self.probability, UNRECOGNISED))
-
-    def _believe(self, probability: float) -> None:
+    def _admit_doubt(self) -> None:
         """A doubt counts from this very frame."""
-        self.probability = probability
-        if self.sighting:
-            self.sighting = replace(self.sighting, probability=min(self.sighting.probability, self.probability))
+        if self.sighting and self.sighting.probability > self.identity.probability:
+            self.sighting = replace(self.sighting, probability=self.identity.probability)
 
     @property
-    def is_due_for_a_check(self) -> bool:
-        """Whether a new part should now be searched again."""
-        moved = math.dist(self._checked_at[:3, 3], self._last_seen[:3, 3])
-        return self._checks_left > 0 and moved > CHECKED_EVERY * self.fit.model.diameter
-
-    def count_check(self) -> None:
-        """Note that it has been searched again."""
-        self._checked_at = self._last_seen
-        self._checks_left -= self.fit.contours.cut_off <= WHOLE
+    def place(self) -> Array:
+        """Where it was last seen: in the base, or else in the camera."""
+        return self._last_seen[:3, 3]
 
     @property
     def is_missed(self) -> bool:
@@ -169,12 +144,6 @@ class Track:
     def is_in_hand(self) -> bool:
         """Whether it moves as a held part does."""
         return self._in_hand_for > 0
-
-    @property
-    def wants_second_opinion(self) -> bool:
-        """Twice early in a spell of doubt, and then now and again; often, while a rival is about as likely."""
-        every = LATE_OPINIONS if self.probability > LIKELY else SPLIT_OPINIONS
-        return self._doubted_for in EARLY_OPINIONS or (self._doubted_for > 0 and self._doubted_for % every == 0)
 
     def is_shown_by(self, window: Frame) -> bool:
         """Whether a frame, which may be a window of the one that it was fitted to, shows as much of it."""
@@ -194,8 +163,8 @@ class Track:
 
     def lose(self) -> None:
         """It is not found in this frame."""
-        self.sighting, self.lost_for, self._doubted_for = None, self.lost_for + 1, 0
-        self._is_provisional = True
+        self.sighting, self.lost_for = None, self.lost_for + 1
+        self.identity.lose()
 
     def abandon(self) -> None:
         """Only a search may find it again."""
@@ -253,18 +222,14 @@ class Track:
                 fit.appearance, model.colour_components, model.centre, fit.lines, pose, fit.sight, LEARNING_RATE
             )
         # Errors persist from frame to frame, so the past counts for little in what is reported.
-        found, probability = estimate(fit, frame, 0.1 * prior.information), probability * self.probability
+        found, probability = estimate(fit, frame, 0.1 * prior.information), probability * self.identity.probability
         velocity = self._motion.velocity / period if period > 0 else None
         sighting = sighting_of(fit, found, frame, probability, self._rotation, self.number, velocity)
-        if self._recognised.alternatives:
-            now_from_then = sighting.camera_from_part @ self._recognised.camera_from_part.inverse()
-            others = (
-                replace(a, camera_from_part=now_from_then @ a.camera_from_part) for a in self._recognised.alternatives
-            )
-            sighting = replace(sighting, alternatives=tuple(others))
+        if alternatives := self.identity.alternatives_at(sighting.camera_from_part):
+            sighting = replace(sighting, alternatives=alternatives)
         self.sighting = sighting if probability > HELD else None
         self._last_seen, self._in_hand_for = self._motion.pose, max(self._in_hand_for - 1, 0)
-        if self._checks_left:  # a fit to a piece of the part swings by itself
+        if self.identity.checks_left:  # a fit to a piece of the part swings by itself
             self._last_turned = self._last_seen
         elif np.linalg.norm(step_between(self._last_turned, self._last_seen)[3:]) > TURNED:
             self._last_turned, self._in_hand_for = self._last_seen, HANDLED
@@ -273,8 +238,7 @@ class Track:
         self._arm_error = (
             fit.support.doubted if found.contradicts_table and fit.support else frame.arm_error or model.arm_error
         )
-        in_doubt = fit.contours.found < FAIR * self._usual or self.probability < SURE
-        self._doubted_for = self._doubted_for + 1 if in_doubt else 0
+        self.identity.count_frame(fits_poorly=fit.contours.found < FAIR * self._usual)
         change = fit.contours.found - self._usual
         # Even a young track is slow to expect less, or it would resign itself to a wrong tilt.
         young = 1 / (1 + self._age)

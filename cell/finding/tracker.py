@@ -101,7 +101,7 @@ class Tracker:
 
         A twin that takes a part's place between two frames keeps nearly all of its edges, so nothing else would tell.
         """
-        in_doubt, is_new = track.wants_second_opinion, track.is_due_for_a_check
+        in_doubt, is_new = track.identity.wants_second_opinion, track.identity.is_due_for_a_check(track.place)
         if not (in_doubt or is_new or (self._frames % ALERT == 0 and self._library.twins(track.fit.model))):
             return
         outline = outline_of(track.fit, frame)
@@ -117,7 +117,7 @@ class Tracker:
             rivals += search.hypotheses(_effort(search, frame))
         self._settle(search, {track: own}, rivals)
         if is_new:
-            track.count_check()
+            track.identity.count_check(track.fit, track.place)
 
     def _alternatives(self, track: Track, search: Search) -> list[Hypothesis]:
         """The rivals that a search has listed for a part, fitted again. They need be no look-alikes of it."""
@@ -166,7 +166,7 @@ class Tracker:
             there += [track for track, own in held.items() if compete(own, verdict.hypothesis)]
             copies = [track for track in self._tracks if track.fit.model is fit.model]
             lost = [track for track in copies if not track.sighting and track.may_be(fit, search.frame)]
-            surest = max((track.probability for track in copies), default=0.0)
+            surest = max((track.identity.probability for track in copies), default=0.0)
             if there:
                 if there[0] in held:
                     there[0].reconsider(verdict, search)
@@ -180,7 +180,7 @@ class Tracker:
             track.fail_to_recognise()
         refuted = {track for track in unnamed if held[track].odds < REFUTED}
         # A track that was once sure may be half hidden now. One that never was has nothing to go on.
-        self._tracks = [track for track in self._tracks if track.probability >= SURE or track not in refuted]
+        self._tracks = [one for one in self._tracks if one.identity.probability >= SURE or one not in refuted]
 
 
 def _effort(search: Search, whole: Frame) -> float:

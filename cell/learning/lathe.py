@@ -6,6 +6,7 @@ So its visual hull is not round, and its axis is taken from the silhouettes inst
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.interpolate import BSpline
@@ -40,6 +41,8 @@ KNOTS = np.linspace(-1, 1, 21).repeat([2, *[1] * 19, 2])  # quarter turns from s
 SCATTER = 1.0  # pixels by which a silhouette's tangent is off when it counts half
 ROUNDS = 3  # of reweighting
 TRUE_RUNNING = 0.6  # pixels by which half of a turned part's tangents are off, at most
+MOST_RIPPLE = 0.8  # pixels: that of a hexagon 30 pixels across
+BANDS, OUTLIER = (-0.8, -0.25, 0.25, 0.8), 2.5  # sines between which tangents touch an end or the middle; pixels
 NEARLY_TRUE, FLATS = 1.2, (8, 6, 4)  # likewise, for one with so many flats on a part of its length
 AXIAL, CIRCULAR = 0.9, 0.95  # cosines from which an edge runs along the axis, and around it
 SPINS = 24  # points of each circle that are looked up in the silhouettes
@@ -50,33 +53,48 @@ SKIRT = 0.4  # the share of its height up to which a shadow may cling to it
 MOST_ASKEW = 0.25  # the share of the firm edges that may do neither; half of a hexagon's do
 
 
+class Spindle(NamedTuple):
+    """A part's likeliest axis of revolution."""
+
+    axis: Array
+    centre: Array
+    misfit: float
+    """The median pixels by which the silhouettes' tangents miss a round solid."""
+    ripple: float
+    """The pixels by which they do so six times a turn, as a hexagon's would, where that is most."""
+
+
 def as_turned(model: Model, hull: Field, faces: Sequence[Array], paint: Callable[[Mesh], Array | None]) -> Model | None:
     """A carved model as a solid of revolution; None unless its silhouettes, edges and colours are all such a one's.
 
     `faces` are the planes that bound its `hull`. The side on the table need not have shown: a round part's
     spin is never stated, so it is never wrong.
     """
-    axis, centre, misfit = lathe_axis(model)
+    axis, centre, misfit, ripple = spindle_of(model)
+    if misfit > TRUE_RUNNING or ripple > MOST_RIPPLE:
+        return None
     turned = _without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
-    if misfit > TRUE_RUNNING or not _has_only_circles(turned) or (mesh := _lathed(turned, hull, faces).mesh()) is None:
+    if not _has_only_circles(turned) or (mesh := _lathed(turned, hull, faces).mesh()) is None:
         return None
     turned = replace(turned, mesh=replace(mesh, colours=paint(mesh)))
     registrar, spins = Registrar(turned, turned), [turn_about(centre, axis * angle) for angle in ANY_ANGLES]
     spun = [registrar.overlay(spin) for spin in spins]
-    if _has_bumps(model, turned) or not edges_repeat(spun)[0] or max(one.recoloured for one in spun) > MOST_RECOLOURED:
+    recoloured = max(one.recoloured for one in spun)
+    if _has_bumps(model, turned) or not edges_repeat(spun)[0] or recoloured > MOST_RECOLOURED:
         return None
     middle, across = _flip_axis(turned)
     flipped = registrar.overlay(flip := turn_about(middle, across * math.pi))
     # Circles are learned only in part, so an edge's counterpart may lie at any spin.
     found = np.any([registrar.overlay(spin @ flip).partners >= 0 for spin in spins], axis=0)
-    is_alike = max(flipped.protruding(SLIGHT), flipped.recoloured) < MOST_PROTRUDING and found[flipped.missing].all()
+    unlike = max(flipped.protruding(SLIGHT), flipped.recoloured - recoloured)
+    is_alike = unlike < MOST_PROTRUDING and found[flipped.missing].all()
     flips = [(2, across, middle)] if is_alike and can_be_checked(flip, turned) else []
     return replace(turned, symmetry=symmetry_group(turned.symmetry, flips))
 
 
 def as_bolt(model: Model) -> Model | None:
     """With the symmetry of a turned part that has a few flats. Its rims decide, since a shiny shank carves badly."""
-    axis, centre, misfit = lathe_axis(model)
+    axis, centre, misfit, _ = spindle_of(model)
     if misfit > NEARLY_TRUE:
         return None
     rims = _without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
@@ -86,7 +104,7 @@ def as_bolt(model: Model) -> Model | None:
         shares = np.array([by_rims.overlay(turn).shared for turn in turns])
         if shares[1::2].min() > shares[::2].mean() and shares[1::2].mean() > shares[::2].mean() + 2 * REPEATING:
             overlays = [by_all.overlay(turn) for turn in turns[1::2]]
-            fits = all(max(one.protruding(GROSS), one.recoloured) < MOST_PROTRUDING for one in overlays)
+            fits = all(one.protruding(GROSS) < MOST_PROTRUDING and one.recoloured < MOST_RECOLOURED for one in overlays)
             if fits and edges_repeat(overlays)[0] and all(can_be_checked(turn, model) for turn in turns[1::2]):
                 return replace(rims, symmetry=symmetry_group(Symmetry(centre=centre), [(folds, axis, centre)]))
     return None
@@ -146,8 +164,8 @@ def _without_axial_edges(model: Model) -> Model:
     return replace(model, edge_components=edges.renumbered(np.abs(edges.tangents @ _axis(model)) < AXIAL))
 
 
-def lathe_axis(model: Model) -> tuple[Array, Array, float]:
-    """A direction, a point, and the median pixels by which the silhouettes miss a solid of revolution about that axis.
+def spindle_of(model: Model) -> Spindle:
+    """The axis about which a solid of revolution fits the silhouettes best.
 
     How far such a solid reaches in a direction depends only on that direction's angle to its axis.
     """
@@ -174,4 +192,7 @@ def lathe_axis(model: Model) -> tuple[Array, Array, float]:
 
     axis = tilted(least_squares(lambda tilt: fitted(tilted(tilt))[0], np.zeros(2), loss="cauchy", max_nfev=10).x)
     misses, point = fitted(axis)
-    return axis, point, float(np.median(np.abs(misses)))
+    spins = np.arctan2(*np.array(perpendiculars(vector(axis))) @ normals.T)
+    waves, bands = misses.clip(-OUTLIER, OUTLIER) * np.exp(6j * spins), np.digitize(normals @ axis, BANDS)
+    ripple = max(2 * abs(waves[bands == band].mean()) for band in np.unique(bands) if 0 < band < len(BANDS))
+    return Spindle(axis, point, float(np.median(np.abs(misses))), float(ripple))

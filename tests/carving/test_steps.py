@@ -13,10 +13,12 @@ from cell.carving.fairing import faired
 from cell.carving.foot import let_down, possible_walls
 from cell.carving.hull import Field, confirmed_hull, signed_distances, visual_hull
 from cell.carving.mosaic import backdrop_of
+from cell.carving.tangents import aligning_moves, tangent_planes
 from cell.carving.trimming import flat_faces
 from cell.features.picture import Picture
 from cell.geometry.lens import Lens
 from cell.geometry.mesh import Mesh
+from cell.geometry.pose import Pose
 from cell.mixture.silhouettes import BACKGROUND, Silhouettes
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import World, spiral
@@ -167,3 +169,27 @@ def test_a_hole_shows_the_table_and_has_an_edge_all_around(blur, vouched, is_hol
     colours[..., 0] = 130 * mask + 40 - 20 * gaussian_filter(1.0 * spot, blur)
     holes = holes_in(mask, np.where(mask & ~spot, 2, -0.5), boundary_costs(colours), spot & vouched)
     assert np.count_nonzero(holes != (spot & is_hole)) < 20
+
+
+def egg():
+    return trimesh.creation.icosphere(3).apply_scale((0.02, 0.012, 0.014)).apply_translation((0.003, 0, 0.016))
+
+
+def test_each_tangent_plane_touches_the_solid():
+    planes = tangent_planes(silhouettes_of(egg()), 16)
+    assert len(planes) == 20 * 16
+    assert np.abs((egg().vertices @ planes[:, :3].T + planes[:, 3]).max(axis=0)).max() < 1.5 * PIXEL
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_cameras_that_are_reported_aside_are_moved_back_despite_specks(seed):
+    true, random = silhouettes_of(egg()), np.random.default_rng(seed)
+    across = np.linalg.svd(true.projections[:, 2:, :3]).Vh[:, 1:]
+    errors = np.einsum("vk,vki->vi", random.normal(0, 4 * PIXEL, (20, 2)), across)
+    reported = true.projections @ np.array([Pose.from_translation(-error).matrix for error in errors])
+    true.labels[::3, 2:5, 2:5] = 1
+    left = errors + aligning_moves(true._replace(projections=reported), egg().centroid)
+    # No view can tell a shift of all cameras together, or one along its line of sight.
+    sideways = np.einsum("vki,vi->vk", across, left).ravel()
+    sideways -= across.reshape(-1, 3) @ np.linalg.lstsq(across.reshape(-1, 3), sideways)[0]
+    assert np.sqrt(np.mean(sideways**2)) < 0.5 * PIXEL

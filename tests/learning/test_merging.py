@@ -6,9 +6,12 @@ from cell.finding.locator import Locator
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
-from cell.learning.merging import merge_models
+from cell.learning.merging import merge_models, register
+from cell_drivers.sim.generate.parts import mesh_of
 from cell_drivers.sim.parts import extrude, part
-from cell_drivers.sim.world import placed
+from cell_drivers.sim.render import Renderer
+from cell_drivers.sim.world import Body, Material, placed
+from tests.benchmarks.live_scans import SOLIDS
 from tests.scenes import Known, known, learn, on_table, scan
 
 
@@ -73,3 +76,13 @@ def test_a_model_from_a_mesh_is_found_on_any_firm_face(rotvec):
 def test_a_mesh_in_the_wrong_units_is_refused():
     with pytest.raises(InputError, match="check the units"):
         model_from_mesh(Mesh(1000 * part("key").vertices, part("key").faces), "key")
+
+
+def test_a_mug_that_was_turned_over_is_not_laid_mouth_on_base():
+    mug, over = mesh_of(SOLIDS["mug"](), 0.001).standing(), Pose.from_rotvec((np.pi, 0, 0))
+    blue, camera = Material(colour=(200, 110, 40)), Renderer(colour=True)
+    first, second = (
+        learn(scan(Body(mesh, Pose.identity(), material=blue), count=24, camera=camera))
+        for mesh in (mug, mug.moved(over).standing())
+    )
+    assert register(first, second).rotation[2, 2] < -0.99

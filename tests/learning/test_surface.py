@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 
 from cell.core.errors import CellError
 from cell.finding.locator import Locator
+from cell.finding.off_table import TIPS, AboveTable
 from cell.geometry.mesh import Mesh
 from cell.geometry.pose import Pose
 from cell.learning.from_mesh import model_from_mesh
@@ -17,9 +18,11 @@ from cell.learning.learner import Learner
 from cell.learning.merging import merge_models
 from cell.learning.self_check import check_model
 from cell.learning.shell import Shell
+from cell.learning.surface import flaws_of
 from cell.mixture.model import Model
-from cell_drivers.sim.generate import Part, scan
+from cell_drivers.sim.generate import Part, random_part, scan
 from cell_drivers.sim.parts import extrude, part
+from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import Material, placed
 from tests import scenes
 from tests.scenes import known, learn, on_table
@@ -54,11 +57,34 @@ def test_a_smooth_part_is_learned_with_its_colour_and_found():
     assert blue + 30 < green < red - 30
 
 
+@pytest.mark.slow
+def test_silhouettes_correct_a_hobby_arms_poses_where_a_rounded_parts_edges_cannot(monkeypatch):
+    random = np.random.default_rng([77, 1])
+    shots = list(scan(random_part(random, "rounded", random.uniform(0.04, 0.08)), random, 24))
+    frames = [scenes.as_reported(shot.frame, random, scenes.HOBBY) for shot in shots]
+    corrected = flaws_of(learn(frames))
+    monkeypatch.setattr("cell.learning.learner.poses_by_silhouettes", lambda _: None)
+    assert corrected < 0.5 * flaws_of(learn(frames))
+
+
 def test_a_loose_box_does_not_swell_the_surface():
     clamp, learner = part("clamp"), Learner("clamp", 0.0, (-0.1, -0.1, 0.0, 0.1, 0.1, 0.1))
     for frame in scenes.scan(placed(clamp), "wood", count=24):
         learner.update(frame)
     assert learner.finish().mesh.bounds[1, 2] == pytest.approx(clamp.bounds[1, 2], abs=0.002)
+
+
+def test_a_rounded_part_may_lie_tipped_and_a_block_may_not():
+    table_from_camera = Pose.looking_at((0, 0.1, 0.2), (0, 0, 0))
+    space, ball = AboveTable(table_from_camera, Renderer().lens), trimesh.creation.icosphere(3, 0.02)
+    for mesh, count in ((Mesh(ball.vertices, np.array(ball.faces)).standing(), TIPS), (part("key"), 0)):
+        model = model_from_mesh(mesh, "part")
+        tipped = space.tipped(model, (table_from_camera.inverse() @ model.base_from_part).matrix)
+        assert len(tipped) == count
+        for camera_from_part, plane in tipped:
+            heights = (table_from_camera @ Pose(camera_from_part)).apply(model.extremes)[:, 2]
+            assert heights.min() == pytest.approx(0, abs=1e-9)
+            assert model.extremes @ plane[:3] + plane[3] == pytest.approx(heights)
 
 
 def test_learning_checks_itself_and_refuses_what_it_cannot_find():

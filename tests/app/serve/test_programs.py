@@ -70,7 +70,9 @@ def taught(tmp_path_factory):
     ("maker", "place", "one_image_is_enough"),
     [("ur", (0.19, 0.015, 1.0), True), ("kuka", (0.17, -0.01, -2.0), False), ("abb", (0.18, 0.01, 3.0), True)],
 )
-def test_a_program_gets_from_calibration_to_a_grasp_pose_in_its_makers_format(taught, maker, place, one_image_is_enough):
+def test_a_program_gets_from_calibration_to_a_grasp_pose_in_its_makers_format(
+    taught, maker, place, one_image_is_enough
+):
     service, port, _, above, part_from_grip = taught
     service.rig.simulation.move("clamp", *place)
     wanted = service.rig.simulation.base_from_part("clamp") @ part_from_grip
