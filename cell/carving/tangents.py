@@ -1,4 +1,4 @@
-"""The planes that touch a part, as its silhouettes give them; and the shifts of the views that make these agree.
+"""The planes that touch a part, as its silhouettes give them; and the moves of the views that make these agree.
 
 Two views share no point of a smooth part's outline but those where a plane through both cameras touches it. Each view
 must put that plane in the same place: epipolar tangency (Porrill and Pollard, 1991).
@@ -14,7 +14,7 @@ from cell.mixture.silhouettes import PART, Silhouettes
 
 LEAST_BASELINE = 0.1  # the sine of the angle between two views that have planes in common
 SCATTERS = (6.0, 4.0, 2.5, 1.5, 1.0, 1.0, 1.0)  # pixels at which a pair counts a quarter, round by round
-THINNEST = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
+THINNEST = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))  # pixels: anything thinner is a line on the table
 HOLD = 0.02  # in pairs of views: the weight of a view's pose as it was
 
 

@@ -37,20 +37,21 @@ from cell.mixture.model import Model
 from cell.mixture.symmetry import Symmetry, turn_about
 
 AROUND = 32  # tangent planes from each silhouette
+FEWEST_VIEWS = 5  # with fewer silhouettes, nearly any solid is round about some axis
 KNOTS = np.linspace(-1, 1, 21).repeat([2, *[1] * 19, 2])  # quarter turns from square to the axis
 SCATTER = 1.0  # pixels by which a silhouette's tangent is off when it counts half
 ROUNDS = 3  # of reweighting
 TRUE_RUNNING = 0.6  # pixels by which half of a turned part's tangents are off, at most
+NEARLY_TRUE, FLATS = 1.2, (8, 6, 4)  # likewise, for one with so many flats on a part of its length
 MOST_RIPPLE = 0.8  # pixels: that of a hexagon 30 pixels across
 BANDS, OUTLIER = (-0.8, -0.25, 0.25, 0.8), 2.5  # sines between which tangents touch an end or the middle; pixels
-NEARLY_TRUE, FLATS = 1.2, (8, 6, 4)  # likewise, for one with so many flats on a part of its length
 AXIAL, CIRCULAR = 0.9, 0.95  # cosines from which an edge runs along the axis, and around it
+MOST_ASKEW = 0.25  # the share of the firm edges that may do neither
 SPINS = 24  # points of each circle that are looked up in the silhouettes
 DENYING = 0.2  # the share of the views that must deny a circle: fewer may be flawed, and many look along the axis
 ROUNDED_OUT = 1.5  # voxels by which the solid may pass the hull, whose holes it keeps
 MOST_RECOLOURED = 0.25  # the share that a spin may lay on another hue: a thin shank's flanks take on the table's
 SKIRT = 0.4  # the share of its height up to which a shadow may cling to it
-MOST_ASKEW = 0.25  # the share of the firm edges that may do neither; half of a hexagon's do
 
 
 class Spindle(NamedTuple):
@@ -67,11 +68,11 @@ class Spindle(NamedTuple):
 def as_turned(model: Model, hull: Field, faces: Sequence[Array], paint: Callable[[Mesh], Array | None]) -> Model | None:
     """A carved model as a solid of revolution; None unless its silhouettes, edges and colours are all such a one's.
 
-    `faces` are the planes that bound its `hull`. The side on the table need not have shown: a round part's
-    spin is never stated, so it is never wrong.
+    `faces` are the planes that bound its `hull`. The side on the table need not have shown: a round part's spin is
+    never stated.
     """
     axis, centre, misfit, ripple = spindle_of(model)
-    if misfit > TRUE_RUNNING or ripple > MOST_RIPPLE:
+    if misfit > TRUE_RUNNING or ripple > MOST_RIPPLE or hull.depths.max() <= 0:
         return None
     turned = _without_axial_edges(replace(model, symmetry=Symmetry(axis=axis, centre=centre)))
     if not _has_only_circles(turned) or (mesh := _lathed(turned, hull, faces).mesh()) is None:
@@ -170,6 +171,8 @@ def spindle_of(model: Model) -> Spindle:
     How far such a solid reaches in a direction depends only on that direction's angle to its axis.
     """
     planes = tangent_planes(model.silhouettes, AROUND)
+    if len(planes) < FEWEST_VIEWS * AROUND:
+        return Spindle(np.array([0.0, 0.0, 1.0]), model.centre, math.inf, math.inf)
     normals, reaches = planes[:, :3], -(planes @ (*model.centre, 1)) / model.resolution
 
     def fitted(axis: Array) -> tuple[Array, Array]:
@@ -194,5 +197,5 @@ def spindle_of(model: Model) -> Spindle:
     misses, point = fitted(axis)
     spins = np.arctan2(*np.array(perpendiculars(vector(axis))) @ normals.T)
     waves, bands = misses.clip(-OUTLIER, OUTLIER) * np.exp(6j * spins), np.digitize(normals @ axis, BANDS)
-    ripple = max(2 * abs(waves[bands == band].mean()) for band in np.unique(bands) if 0 < band < len(BANDS))
+    ripple = max(2 * abs(waves[bands == band].sum()) / max(np.sum(bands == band), 1) for band in range(1, len(BANDS)))
     return Spindle(axis, point, float(np.median(np.abs(misses))), float(ripple))

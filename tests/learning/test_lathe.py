@@ -1,5 +1,7 @@
 """Turned parts, scanned lying on their sides."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from manifold3d import Manifold
@@ -7,13 +9,14 @@ from scipy.spatial import KDTree
 
 from cell.finding.locator import Locator
 from cell.geometry.pose import Pose
+from cell.learning.lathe import as_bolt
 from cell.learning.merging import merge_registered
 from cell.mixture.symmetry import turn_about
 from cell_drivers.sim.generate.parts import mesh_of
 from cell_drivers.sim.generate.solids import lathed, pin
 from cell_drivers.sim.render import Renderer
 from cell_drivers.sim.world import Body, Material, World, spiral
-from tests.scenes import learn, scan
+from tests.scenes import known, learn, scan
 
 pytestmark = pytest.mark.slow
 
@@ -67,6 +70,13 @@ def test_one_scan_gives_a_round_part_that_is_found_surely(solid, turns):
 @pytest.mark.parametrize("solid", [with_a_pin, with_a_cross_hole, bolt])
 def test_a_feature_that_shows_refutes_roundness(solid):
     assert scanned(lying(solid)).symmetry.axis is None
+
+
+def test_silhouettes_too_thin_to_give_tangents_make_no_turned_part():
+    model = known("key").model
+    labels = model.silhouettes.labels.copy()
+    labels[:, ::3] = 0
+    assert as_bolt(replace(model, silhouettes=model.silhouettes._replace(labels=labels))) is None
 
 
 def test_a_bolt_that_was_turned_over_has_six_folds_and_rests_on_no_corner():
